@@ -1,0 +1,1 @@
+"""Events, ids, policy and the pure state that every service derives from the log."""

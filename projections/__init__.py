@@ -1,0 +1,1 @@
+"""The log as DuckDB tables: views, recall by id and search."""

@@ -1,0 +1,1 @@
+"""The processes of superagent and the I/O that they share."""

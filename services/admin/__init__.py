@@ -1,0 +1,1 @@
+"""What the operator runs: start, set up, check, back up."""

@@ -1,0 +1,1 @@
+"""The only exit: posts, pushes, opens and merges pull requests."""

@@ -1,0 +1,1 @@
+"""Owns tickets: stages, slots, budgets, and what is said to people."""

@@ -1,0 +1,1 @@
+"""Turns what sources deliver into triggers."""

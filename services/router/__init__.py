@@ -1,0 +1,1 @@
+"""Gives every trigger exactly one disposition."""

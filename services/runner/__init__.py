@@ -1,0 +1,1 @@
+"""Runs commands in the sandbox, where the code is."""

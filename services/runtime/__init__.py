@@ -1,0 +1,1 @@
+"""I/O that two or more roles share."""

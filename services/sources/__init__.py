@@ -1,0 +1,1 @@
+"""Where triggers come from and replies go: one folder per source."""
