@@ -1,0 +1,286 @@
+"""What an executor asks of a runner, and what the runner answers.
+
+Both travel as MessagePack under `runner.<name>.>`. Replies hold facts, already redacted and
+bounded; the words that a model reads about them are the executor's. A request names a repository
+and never a URL, a mount, a host or a check: those are in the runner's own configuration.
+"""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
+
+CHUNK_BYTES = 512 * 1024  # The broker's default limit on a message is 1 MiB.
+JOB_SECONDS = 30 * 60
+LONGEST_WAIT_SECONDS = 30.0
+
+# These become file names on the runner.
+Name = Annotated[str, Meta(pattern=r"\A[A-Za-z0-9][\w.:-]{0,127}\Z")]
+CommitId = Annotated[str, Meta(pattern=r"\A[0-9a-f]{40}\Z")]
+Offset = Annotated[int, Meta(ge=0)]
+
+
+def request_subject(runner: str) -> str:
+    return f"runner.{runner}.request"
+
+
+def reply_subject(runner: str, token: str) -> str:
+    return f"runner.{runner}.reply.{token}"
+
+
+class Message(Struct, frozen=True, tag=True, omit_defaults=True):
+    pass
+
+
+# The work that a job does.
+
+
+class Prepare(Message, frozen=True):
+    """Make the ticket's directory ready for a round, building it if it is absent."""
+
+    repo: str
+    branch: str
+    base: str | None = None  # None: the repository's default branch
+    start: str | None = None  # An untrusted ref to begin from, such as refs/pull/7/head
+    last_commit: CommitId | None = None  # Of the latest bundle; the directory will contain it
+
+
+class Shell(Message, frozen=True):
+    command: str
+    timeout_seconds: float = JOB_SECONDS
+
+
+class Write(Message, frozen=True):
+    path: str
+    content: str
+
+
+class Edit(Message, frozen=True):
+    path: str
+    old: str
+    new: str
+    everywhere: bool = False
+
+
+class Commit(Message, frozen=True):
+    message: str
+    author: str = "superagent"
+    email: str = "superagent@localhost"
+
+
+class Verify(Message, frozen=True):
+    commit: CommitId
+    at_base: bool = False  # Run the same checks at the commit's base
+
+
+Work = Prepare | Shell | Write | Edit | Commit | Verify
+
+
+# Requests.
+
+
+class Start(Message, frozen=True):
+    ticket: Name
+    job: Name
+    work: Work
+    wait_seconds: float
+
+
+class Wait(Message, frozen=True):
+    ticket: Name
+    job: Name
+    wait_seconds: float
+
+
+class Kill(Message, frozen=True):
+    ticket: Name
+    job: Name
+
+
+class Acknowledge(Message, frozen=True):
+    ticket: Name
+    job: Name
+
+
+class Read(Message, frozen=True):
+    ticket: Name
+    path: str
+    first_line: int = 1
+    lines: int = 2000
+    image_offset: Offset = 0
+
+
+class GetBundle(Message, frozen=True):
+    ticket: Name
+    commit: CommitId
+    offset: Offset
+
+
+class PutBundle(Message, frozen=True):
+    ticket: Name
+    offset: Offset
+    data: bytes
+
+
+class Stop(Message, frozen=True):
+    ticket: Name
+
+
+class Reclaim(Message, frozen=True):
+    ticket: Name
+
+
+class Describe(Message, frozen=True):
+    pass
+
+
+TicketRequest = Start | Wait | Kill | Acknowledge | Read | GetBundle | PutBundle | Stop | Reclaim
+Request = TicketRequest | Describe
+
+
+# Replies.
+
+Ending = Literal["exited", "killed", "timeout", "memory", "processes", "disk", "unknown"]
+
+
+class Outcome(Message, frozen=True):
+    """How a command ended. `unknown` means that a crash cut it off; it is not run again."""
+
+    ending: Ending
+    exit_code: int | None = None  # Set only when it `exited`
+    seconds: float = 0.0
+    head: str = ""  # All of stdout and stderr, interleaved, unless `tail` is set
+    tail: str = ""
+    spill: str = ""  # Set with `tail`: the output for recall, without its middle past 256 KB
+    output_bytes: int = 0
+    changed_files: tuple[str, ...] = ()  # All that differ from the base, committed or not
+    refused_hosts: tuple[str, ...] = ()
+
+    @property
+    def passed(self) -> bool:
+        return self.exit_code == 0
+
+
+class Check(Struct, frozen=True):
+    """One of the operator's commands, and what the runner saw it do."""
+
+    command: str
+    outcome: Outcome  # Never has a spill
+
+
+class Skill(Struct, frozen=True):
+    name: str
+    description: str
+    path: str  # Holds the base branch's version; the worker can `read` it
+
+
+class Prepared(Message, frozen=True):
+    directory: str  # As the worker sees it
+    head: str
+    base: str  # The branch's name. Inside the sandbox `origin/<base>` is fresh and can be merged
+    base_commit: str
+    created: bool = False  # The directory is new: uncommitted work of earlier rounds is gone
+    behind_base: int = 0  # Commits of the base that the branch lacks
+    pushed: tuple[str, ...] = ()  # "<id> <author>: <subject>" for each commit that people pushed
+    unmerged: tuple[str, ...] = ()  # Refs with such commits that conflict; the worker must merge
+    stale: bool = False  # The forge did not answer, so only the local clone was read
+    instructions: str = ""  # AGENTS.md
+    skills: tuple[Skill, ...] = ()
+    pull_request_template: str = ""
+    checks: tuple[str, ...] = ()  # Every `verify` command of the repository
+    services: tuple[str, ...] = ()
+    network: tuple[str, ...] = ()
+    failures: tuple[Check, ...] = ()  # Services, or `setup` for the branch's own lock files
+    changed_files: tuple[str, ...] = ()
+
+
+class Text(Message, frozen=True):
+    text: str  # Without line numbers
+    first_line: int
+    last_line: int
+    total_lines: int
+
+
+class Image(Message, frozen=True):
+    media_type: str
+    data: bytes
+    total_bytes: int
+
+
+class Written(Message, frozen=True):
+    lines: tuple[int, ...] = ()  # Where an edit made its replacements
+    changed_files: tuple[str, ...] = ()
+
+
+class Missed(Message, frozen=True):
+    """An edit changed nothing: its text is there more than once (`lines`), or not at all."""
+
+    lines: tuple[int, ...] = ()
+    nearest: Text | None = None  # The passage most like the text that was not found
+
+
+class FileProblem(Message, frozen=True):
+    """`reason` is in the system's style, such as "No such file or directory"."""
+
+    reason: str
+
+
+class Committed(Message, frozen=True):
+    """With no `files` the branch does not differ from its base."""
+
+    commit: str
+    base: str  # Where the branch leaves the base branch: the bundle's prerequisite
+    files: tuple[str, ...] = ()
+    added_lines: int = 0
+    removed_lines: int = 0
+    bundle_bytes: int = 0  # The bundle holds one ref, refs/heads/<branch>; 0: there is none
+    on_forge: bool = False  # The forge had this commit when the round began: nothing is new
+
+
+class Verified(Message, frozen=True):
+    """With no `checks`, no `verify` command applies, and nothing has been shown to pass."""
+
+    commit: str  # Where the checks ran
+    checks: tuple[Check, ...] = ()
+    failures: tuple[Check, ...] = ()  # As in Prepared
+
+    @property
+    def passed(self) -> bool:
+        return all(check.outcome.passed for check in self.checks)
+
+
+class Running(Message, frozen=True):
+    seconds: float
+    output_bytes: int = 0
+    tail: str = ""  # The latest output
+
+
+class Chunk(Message, frozen=True):
+    data: bytes  # Shorter than CHUNK_BYTES at the end
+
+
+class Description(Message, frozen=True):
+    repos: tuple[str, ...]
+    slots: int | None  # None: the machine's owner set no limit
+    sandboxed: bool
+
+
+class Done(Message, frozen=True):
+    pass
+
+
+Cause = Literal[
+    "unprepared",  # No directory, or it was reclaimed: prepare first
+    "stopped",  # The ticket was stopped; nothing starts until the next prepare
+    "needs_bundle",  # `last_commit` is neither here nor at the forge
+    "unfinished",  # The worker left something that it can mend, such as a conflict
+    "failed",  # For a person: a failed fetch or `setup`, an unknown repository, no sandbox
+]
+
+
+class Refused(Message, frozen=True):
+    cause: Cause
+    reason: str
+
+
+Result = Outcome | Prepared | Written | Missed | FileProblem | Committed | Verified | Refused
+Reply = Result | Running | Text | Image | Chunk | Description | Done

@@ -1,0 +1,102 @@
+"""Git on directories that no worker can write.
+
+Hooks and the machine's configuration are off, and credentials travel only in the environment, so
+they reach neither the disk, a command line nor an error message.
+"""
+
+import asyncio
+import contextlib
+import os
+import signal
+from collections.abc import Mapping
+from pathlib import Path
+
+_INHERITED = (
+    *("PATH", "SSH_AUTH_SOCK", "GIT_SSH_COMMAND", "GIT_SSL_CAINFO", "SSL_CERT_FILE"),
+    *("http_proxy", "https_proxy", "no_proxy", "HTTPS_PROXY", "NO_PROXY"),
+)
+_CONFIG = {
+    "core.hooksPath": os.devnull,
+    "core.fsmonitor": "false",
+    "protocol.ext.allow": "never",
+    # Clones borrow a mirror's objects, so none may ever be pruned.
+    "gc.auto": "0",
+    "maintenance.auto": "false",
+    "http.lowSpeedLimit": "1",
+    "http.lowSpeedTime": "60",
+    "user.name": "superagent",
+    "user.email": "superagent@localhost",
+}
+
+
+class GitError(Exception):
+    """Its message is what git printed. Redact it before showing it."""
+
+    def __init__(self, stderr: str, stdout: str = "", exit_code: int | None = None) -> None:
+        super().__init__(stderr)
+        self.stdout = stdout
+        self.exit_code = exit_code  # None after a time-out
+
+
+def config_environment(config: Mapping[str, str]) -> dict[str, str]:
+    """Variables that give git these settings, above those of any file."""
+    environment = {"GIT_CONFIG_COUNT": str(len(config))}
+    for index, (key, value) in enumerate(config.items()):
+        environment[f"GIT_CONFIG_KEY_{index}"] = key
+        environment[f"GIT_CONFIG_VALUE_{index}"] = value
+    return environment
+
+
+async def git(
+    directory: Path,
+    *arguments: str,
+    config: Mapping[str, str] | None = None,
+    environment: Mapping[str, str] | None = None,
+    stdin: bytes = b"",
+    timeout_seconds: float = 600,
+) -> str:
+    """Run git in `directory` and return its output, less the final newline.
+
+    Credentials go in `config`, as `{"http.<origin>/.extraheader": "Authorization: ..."}`.
+    """
+    process = await asyncio.create_subprocess_exec(
+        "git",
+        *arguments,
+        cwd=directory,
+        env={
+            **{name: os.environ[name] for name in _INHERITED if name in os.environ},
+            "GIT_CONFIG_GLOBAL": os.devnull,
+            "GIT_CONFIG_NOSYSTEM": "1",
+            "GIT_TERMINAL_PROMPT": "0",
+            "LC_ALL": "C",
+            **config_environment({**_CONFIG, **(config or {})}),
+            **(environment or {}),
+        },
+        stdin=asyncio.subprocess.PIPE if stdin else asyncio.subprocess.DEVNULL,
+        stdout=asyncio.subprocess.PIPE,
+        stderr=asyncio.subprocess.PIPE,
+        start_new_session=True,
+    )
+    try:
+        async with asyncio.timeout(timeout_seconds):
+            stdout, stderr = await process.communicate(stdin or None)
+    except TimeoutError:
+        raise GitError(f"git {arguments[0]} took more than {timeout_seconds:g} s") from None
+    finally:
+        if process.returncode is None:
+            # SIGTERM lets git remove its lock files; the group includes its transport helpers.
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGTERM)
+    output = stdout.decode(errors="replace").removesuffix("\n")
+    if process.returncode:
+        raise GitError(stderr.decode(errors="replace").strip(), output, process.returncode)
+    return output
+
+
+async def is_ancestor(directory: Path, commit: str, of: str) -> bool:
+    """False also when the repository lacks either commit."""
+    try:
+        await git(directory, "merge-base", "--is-ancestor", commit, of)
+    except GitError:
+        return False
+    return True
