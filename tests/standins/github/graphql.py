@@ -1,0 +1,75 @@
+"""The few GraphQL operations that REST lacks, told apart by the field that they ask for.
+
+The documents themselves are checked against GitHub's schema in tests/github.
+"""
+
+from tests.standins.github.conversations import InlineComment
+
+
+def _actor(account):
+    # GraphQL leaves the suffix off an App's login.
+    return account and {
+        "__typename": account.type,
+        "login": account.login.removesuffix("[bot]"),
+        "databaseId": account.id,
+    }
+
+
+def _set_draft(draft):
+    def mutate(ask, pull, variables):
+        pull.draft = draft
+        pull.announce("converted_to_draft" if draft else "ready_for_review", ask.login)
+        return {"result": {"clientMutationId": None}}
+
+    return mutate
+
+
+def _last_edit(ask, node, variables):
+    return {"node": {"lastEditedAt": node.edited_at, "editor": _actor(node.editor)}}
+
+
+def _threads(ask, pull, variables):
+    roots = [comment for comment in pull.inline_comments if not comment.parent]
+    start = int(variables.get("after") or 0)
+    nodes = [
+        {
+            "id": f"Thread_{root.node_id}",
+            "isResolved": root.resolved,
+            "comments": {"nodes": [{"id": root.node_id}]},
+        }
+        for root in roots[start : start + 100]
+    ]
+    page = {"hasNextPage": len(roots) > start + 100, "endCursor": str(start + 100)}
+    return {"node": {"reviewThreads": {"nodes": nodes, "pageInfo": page}}}
+
+
+def _reply(ask, review, variables):
+    root = ask.hub.nodes[variables["thread"].removeprefix("Thread_")]
+    assert isinstance(root, InlineComment) and not review.submitted_at
+    root.reply_within(review, variables["body"])
+    return {"result": {"clientMutationId": None}}
+
+
+def _react(ask, node, variables):
+    if (reaction := (ask.login, variables["content"].lower())) not in node.reactions:
+        node.reactions.append(reaction)
+    return {"result": {"clientMutationId": None}}
+
+
+FIELDS = {
+    "markPullRequestReadyForReview": _set_draft(False),
+    "convertPullRequestToDraft": _set_draft(True),
+    "addPullRequestReviewThreadReply": _reply,
+    "addReaction": _react,
+    "reviewThreads": _threads,
+    "lastEditedAt": _last_edit,
+}
+
+
+def answer(ask):
+    query, variables = ask.body["query"], ask.body["variables"]
+    resolve = next(resolve for field, resolve in FIELDS.items() if field in query)
+    if node := ask.hub.nodes.get(variables["id"]):
+        return {"data": resolve(ask, node, variables)}
+    message = f"Could not resolve to a node with the global id of '{variables['id']}'"
+    return {"data": {"node": None}, "errors": [{"type": "NOT_FOUND", "message": message}]}

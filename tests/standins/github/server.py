@@ -1,0 +1,114 @@
+"""The routes, and the server's life."""
+
+import asyncio
+import base64
+import contextlib
+import socket
+from functools import partial
+
+import uvicorn
+from starlette.applications import Starlette
+from starlette.responses import Response
+from starlette.routing import Route
+
+from tests.standins.github import description, graphql, rest
+from tests.standins.github.gateway import endpoint, valid_token
+from tests.standins.github.hub import Hub
+from tests.standins.github.request import Refusal, can_see
+
+
+class Server(uvicorn.Server):
+    def capture_signals(self):
+        return contextlib.nullcontext()
+
+
+@contextlib.asynccontextmanager
+async def serve_github(folder, *, enterprise=False, seed=0):
+    listener = socket.create_server(("127.0.0.1", 0))
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    url = f"http://127.0.0.1:{listener.getsockname()[1]}"
+    hub = Hub(folder / "github", url, enterprise=enterprise, seed=seed)
+    app = Starlette(routes=list(_routes(hub, enterprise)))
+    options = {"log_config": None, "log_level": "critical", "lifespan": "off", "ws": "none"}
+    server = Server(uvicorn.Config(app, date_header=False, **options))
+    serving = asyncio.create_task(server.serve([listener]))
+    sending = asyncio.create_task(hub.webhooks.send_forever())
+    try:
+        yield hub
+    finally:
+        sending.cancel()
+        server.should_exit = server.force_exit = True
+        await serving
+        await hub.webhooks.client.aclose()
+    assert not hub.violations, "\n".join(hub.violations)
+
+
+def _routes(hub, enterprise):
+    prefix = "/api/v3" if enterprise else ""
+    described = description.operations(tuple(rest.OPERATIONS))
+    # `issues/comments` must be tried before `issues/{issue_number}`.
+    for name, operation in sorted(described.items(), key=lambda item: item[1]["path"]):
+        path = prefix + operation["path"].replace("{path}", "{path:path}")
+        handle = endpoint(hub, name, rest.OPERATIONS[name], operation)
+        yield Route(path, handle, methods=[operation["method"]])
+    path = "/api/graphql" if enterprise else "/graphql"
+    yield Route(path, endpoint(hub, "graphql", graphql.answer), methods=["POST"])
+    yield Route("/signed/{kind}/{name}", partial(_download, hub))
+    yield Route("/{owner}/{repo}.git/{rest:path}", partial(_git, hub), methods=["GET", "POST"])
+    yield Route("/{path:path}", partial(_unknown, hub), methods=["GET", "POST", "PUT", "PATCH"])
+
+
+async def _unknown(hub, request):
+    hub.violations.append(f"no such operation: {request.method} {request.url.path}")
+    return Response(status_code=404)
+
+
+async def _download(hub, request):
+    """Logs and images come from other hosts, which must never see a token."""
+    if "authorization" in request.headers:
+        hub.violations.append(f"a credential was sent to {request.url.path}")
+    if request.query_params.get("jwt") not in hub.signed_links:
+        return Response(status_code=403)
+    name = request.path_params["name"]
+    if request.path_params["kind"] == "images":
+        content = hub.attachments.get(name.removeprefix("1-").removesuffix(".png"))
+        return Response(content, 200 if content else 404, media_type="image/png")
+    job = next(c for repo in hub.repos.values() for c in repo.checks if c.id == int(name))
+    lines = [f"##[group]{job.step}", "##[endgroup]", *job.log.splitlines()]
+    if job.conclusion == "failure":
+        lines.append("##[error]Process completed with exit code 1.")
+    lines += ["Post job cleanup.", "Cleaning up orphan processes"]
+    return Response("".join(f"{job.at[:-1]}.1234567Z {line}\n" for line in lines))
+
+
+def _may_push(hub, token, repo):
+    login = token.account.login
+    invited = any(
+        pull.head_repo is repo and pull.maintainer_can_modify and pull.state == "open"
+        for base in hub.repos.values()
+        if base.permission(login) == "write"
+        for pull in base.pulls
+    )
+    return not token.read_only and (invited or repo.permission(login) in ("write", "admin"))
+
+
+async def _git(hub, request):
+    repo = hub.repos.get("{owner}/{repo}".format(**request.path_params).lower())
+    pushing = "git-receive-pack" in str(request.url)
+    rest = request.path_params["rest"]
+    basic = request.headers.get("authorization", "").partition(" ")[2]
+    if repo and not (basic or pushing or repo.private):
+        return await repo.git.serve(request, rest, False)
+    try:
+        token = valid_token(hub, base64.b64decode(basic).decode().partition(":")[2])
+    except Refusal:
+        return Response("Invalid username or token.", 401, {"www-authenticate": "Basic"})
+    if not (repo and can_see(token, repo)):
+        return Response("Repository not found.", 404, media_type="text/plain")
+    if pushing and not _may_push(hub, token, repo):
+        message = f"Permission to {repo.name}.git denied to {token.account.login}."
+        return Response(message, 403, media_type="text/plain")
+    response = await repo.git.serve(request, rest, token.may_push_workflows)
+    if pushing and request.method == "POST":
+        repo.pushed(token.account.login)
+    return response
