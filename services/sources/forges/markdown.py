@@ -33,6 +33,7 @@ _INVISIBLE = re.compile(
 )
 _CODE_SPAN = r"(?<!`)(?P<ticks>`++)(?s:.+?)(?<!`)(?P=ticks)(?!`)"
 _LABEL = r"(?:\\.|[^\[\]\\]|\[[^\[\]]*+\])*+"
+_ADDRESS = r"(?:<[^<>\n]*+>|(?:\\.|[^\s()]|\((?:[^\s()]|\([^\s()]*+\))*+\))++)"
 _TITLE = r"""(?:"(?:\\.|[^"\\])*+"|'(?:\\.|[^'\\])*+'|\((?:\\.|[^()\\])*+\))"""
 _INLINE_MARKUP = re.compile(
     rf"(?P<shown>\\.|{_CODE_SPAN})"
@@ -40,7 +41,7 @@ _INLINE_MARKUP = re.compile(
     rf"{HTML_OPEN_CLOSE_TAG_RE.pattern.removeprefix('^')})"
     r"|(?P<unclosed><!--|<\?|<!\[CDATA\[)(?P<rest>.*))"
     rf"|!\[(?P<alt>{_LABEL})\](?:(?P<inline>(?=\())|\[(?P<image_label>[^\[\]]*+)\])?"
-    rf"|(?<=\])(?P<link>\(\s*+(?:<[^<>\n]*+>|\S++))\s++{_TITLE}\s*+\)"
+    rf"|(?<=\])(?P<link>\(\s*+{_ADDRESS})\s++{_TITLE}\s*+\)"
     r"|\]\[(?P<label>[^\[\]]++)\]|\[(?P<shortcut>[^\[\]<`&]++)\](?![\[(])"
     r"|(?P<entity>&#?\w++;)"
 )
