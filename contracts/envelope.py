@@ -1,0 +1,50 @@
+"""What every event carries."""
+
+import re
+from typing import Literal
+
+from msgspec import Struct
+
+FORMAT = 1
+
+Role = Literal[
+    "ingest",
+    "router",
+    "dispatcher",
+    "executor",
+    "runner",
+    "courier",
+    "watchdog",
+    "projector",
+    "panel",
+    "operator",
+]
+Language = Literal["en", "zh"]
+
+TextId = str
+"""Names free text beside the log. The empty string names no text."""
+BlobId = str
+
+
+def _snake_case(class_name: str) -> str:
+    return re.sub(r"(?<!^)(?=[A-Z])", "_", class_name).lower()
+
+
+class Value(Struct, frozen=True, omit_defaults=True):
+    """Stored without its defaults: class names, field names and defaults are all format."""
+
+
+class Tagged(Value, frozen=True, tag_field="kind", tag=_snake_case):
+    @property
+    def kind(self) -> str:
+        return str(self.__struct_config__.tag)
+
+
+class Event(Tagged, frozen=True, kw_only=True):
+    """Rules give `id` and `cause`; the log stamps the rest when it appends."""
+
+    id: str
+    cause: str = ""
+    time: float = 0.0
+    writer: Role | Literal[""] = ""
+    version: int = 0

@@ -1,0 +1,101 @@
+"""Fixed messages to people, in each language."""
+
+from contracts.envelope import Language, Value
+
+_WORDS: dict[str, tuple[str, str]] = {
+    "working": ("Working on it as {ticket}:", "已开始处理（{ticket}）："),
+    "queued": ("Queued as {ticket}:", "已排队（{ticket}）："),
+    "pull": ("Pull request: {url}", "拉取请求：{url}"),
+    "draft": ("Draft pull request: {url}", "拉取请求草稿：{url}"),
+    "branch": ("Delivered on branch `{branch}`.", "已提交到分支 `{branch}`。"),
+    "checks_passed": ("Checks passed at {commit}.", "检查已通过（{commit}）。"),
+    "checks_failed": ("Checks fail at {commit}.", "检查未通过（{commit}）。"),
+    "base_fails": ("They fail on the base branch too.", "基础分支上同样未通过。"),
+    "base_passes": ("They pass on the base branch.", "基础分支上可以通过。"),
+    "unchecked": ("No checks are configured.", "未配置检查。"),
+    "refused_hosts": (
+        "The sandbox refused {hosts}; the operator can list hosts under `network`.",
+        "沙箱拒绝了 {hosts}；管理员可以在 `network` 中放行。",
+    ),
+    "failed": ("{ticket} failed:", "{ticket} 失败："),
+    "blocked": ("{ticket} is blocked:", "{ticket} 受阻："),
+    "dropped": ("{ticket} is dropped:", "{ticket} 已放弃："),
+    "model": ("{ticket} cannot reach its model:", "{ticket} 无法使用模型："),
+    "preparation": ("{ticket} could not be set up:", "{ticket} 的环境准备失败："),
+    "delivery": ("{ticket} could not be delivered:", "{ticket} 交付失败："),
+    "watchdog": ("{ticket} is not getting on, so it is held:", "{ticket} 没有进展，已暂停："),
+    "how_to_retry": ("Reply /retry to try again.", "回复 /retry 重试。"),
+    "budget": (
+        "{ticket} has used its budget. Reply /continue to extend it.",
+        "{ticket} 的预算已用完。回复 /continue 追加预算。",
+    ),
+    "day_budget": (
+        "Today's budget is used, so {ticket} waits until tomorrow. Reply /continue to extend it.",
+        "今日预算已用完，{ticket} 将在明天继续。回复 /continue 追加预算。",
+    ),
+    "protected": (
+        "{ticket} changes protected paths, so nothing is pushed yet:",
+        "{ticket} 改动了受保护的路径，尚未推送：",
+    ),
+    "how_to_release": ("Reply /release to push it.", "回复 /release 即可推送。"),
+    "pull_was_closed": (
+        "{ticket} has new commits, but its pull request was closed. "
+        "Reply /retry to open a new one, or /stop.",
+        "{ticket} 有新的提交，但拉取请求已关闭。回复 /retry 新开一个，或回复 /stop。",
+    ),
+    "ci_gave_up": (
+        "CI still fails after {attempts} attempts, so {ticket} is held. Reply to go on.",
+        "尝试 {attempts} 次后 CI 仍然失败，{ticket} 已暂停。回复即可继续。",
+    ),
+    "merged": ("{ticket} is merged: {url}", "{ticket} 已合并：{url}"),
+    "closed": ("{ticket} was closed without merging: {url}", "{ticket} 未合并即已关闭：{url}"),
+    "deferred": (
+        "I cannot reach my model. Your request is kept, and I will take it up when I can.",
+        "暂时无法使用模型。请求已保留，恢复后会自动处理。",
+    ),
+    "no_ticket": ("No ticket follows this thread.", "这个话题还没有对应的工单。"),
+    "not_allowed": (
+        "Only someone who may start work can use /{command}.",
+        "只有可以发起工作的人才能使用 /{command}。",
+    ),
+    "mandate_lapsed": (
+        "The policy no longer allows {ticket}. Ask again as a new request.",
+        "当前策略已不允许 {ticket}。请重新发起请求。",
+    ),
+    "unknown_runner": (
+        "{ticket} waits for the runner `{runner}`, which is offline or cannot take {repo}.",
+        "{ticket} 正在等待执行机 `{runner}`：它不在线，或不能处理 {repo}。",
+    ),
+    "stage_queued": ("{ticket} is queued.", "{ticket} 正在排队。"),
+    "stage_working": ("{ticket} is being worked on.", "{ticket} 正在处理。"),
+    "stage_waiting": ("{ticket} is waiting.", "{ticket} 正在等待。"),
+    "stage_question": ("{ticket} waits for an answer.", "{ticket} 在等待回答。"),
+    "stage_review": ("{ticket} waits for review.", "{ticket} 在等待评审。"),
+    "stage_held": ("{ticket} is held.", "{ticket} 已暂停。"),
+    "stage_failed": ("{ticket} failed.", "{ticket} 失败了。"),
+    "stage_done": ("{ticket} is done.", "{ticket} 已完成。"),
+    "stage_dropped": ("{ticket} was dropped.", "{ticket} 已放弃。"),
+    "stage_stopped": ("{ticket} was stopped.", "{ticket} 已停止。"),
+}
+
+
+class Phrase(Value, frozen=True):
+    """Stored by key, so a key and its facts are format; its words are not."""
+
+    key: str
+    facts: dict[str, str] = {}
+
+    def words(self, language: Language) -> str:
+        english, chinese = _WORDS[self.key]
+        return (chinese if language == "zh" else english).format_map(self.facts)
+
+
+def phrase(key: str, **facts: object) -> Phrase:
+    made = Phrase(key, {name: str(fact) for name, fact in facts.items()})
+    made.words("en")  # A wrong key or a missing fact must fail here, not in every later reader.
+    return made
+
+
+def frame(lead: Phrase | None, notes: tuple[Phrase, ...], language: Language) -> tuple[str, str]:
+    """The paragraphs before and after a message's own words; either may be empty."""
+    return lead.words(language) if lead else "", "\n".join(n.words(language) for n in notes)

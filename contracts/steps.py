@@ -1,0 +1,113 @@
+"""A worker's events, numbered `S-42-1`, `S-42-2`, … They are its transcript."""
+
+from typing import Literal
+
+from contracts.envelope import BlobId, Event, TextId, Value
+from contracts.triggers import Attachment
+
+Report = Literal["ready", "question", "waiting", "blocked", "failed", "dropped"]
+Fault = Literal["budget", "day_budget", "model", "preparation"]
+
+
+class Change(Value, frozen=True, kw_only=True):
+    """The ticket's whole change against its base, and what the runner saw at that commit."""
+
+    commit: str
+    base_commit: str
+    base_branch: str
+    bundle: BlobId
+    files: tuple[str, ...]
+    lines: int
+    verified: Literal["passed", "failed", "unchecked"]
+    base_fails: bool | None = None
+    passed_commands: TextId = ""
+    """One a line."""
+
+
+class Remark(Value, frozen=True, kw_only=True):
+    """Words for one place in a review: a reply to `comment`, or a new note at `path` and `line`."""
+
+    text: TextId
+    comment: str = ""
+    path: str = ""
+    line: int = 0
+
+
+class Step(Event, frozen=True, kw_only=True):
+    ticket: str
+
+
+class Heard(Step, frozen=True, kw_only=True):
+    """Inputs up to this number are now in the transcript, as `text`."""
+
+    upto: int
+    text: TextId
+
+
+class Replied(Step, frozen=True, kw_only=True):
+    """The model's message as JSON, with its reasoning and tool calls; caused by the call."""
+
+    text: TextId
+
+
+class ToolAnswered(Step, frozen=True, kw_only=True):
+    tool: str
+    call: str
+    text: TextId
+    failed: bool = False
+    fingerprint: str = ""
+    """A digest of the tool and its arguments, so that repetition shows without reading texts."""
+
+
+class JobStarted(Step, frozen=True, kw_only=True):
+    job: str
+
+
+class JobEnded(Step, frozen=True, kw_only=True):
+    """After a `waiting` report, this starts the next round."""
+
+    job: str
+    text: TextId
+
+
+class Compacted(Step, frozen=True, kw_only=True):
+    text: TextId
+
+
+class Touched(Step, frozen=True, kw_only=True):
+    """The list of changed files, whenever it differs from the last."""
+
+    files: tuple[str, ...]
+
+
+class Followed(Step, frozen=True, kw_only=True):
+    thread: str
+
+
+class HandedBack(Step, frozen=True, kw_only=True):
+    """Returns a trigger that is still among the ticket's inputs to the router."""
+
+    trigger: str
+    reason: TextId
+
+
+class Reported(Step, frozen=True, kw_only=True):
+    """Ends the round. `ready` with no message and no change ends it in silence."""
+
+    state: Report
+    read: int
+    message: TextId = ""
+    title: TextId = ""
+    details: TextId = ""
+    options: TextId = ""
+    """For a question: one a line."""
+    pictures: tuple[Attachment, ...] = ()
+    remarks: tuple[Remark, ...] = ()
+    change: Change | None = None
+    """Only when it has a commit that is not yet delivered. Anything but `ready` makes a draft."""
+    refused_hosts: tuple[str, ...] = ()
+    fault: Fault | None = None
+    """Set when code reports in the worker's place; `message` is then the cause."""
+    until: float = 0.0
+    waits_for: str = ""
+    """A `waiting` ticket wakes at `until`, or when the ticket `waits_for` has ended."""

@@ -1,0 +1,208 @@
+"""One ticket's state, and how each event changes it. It records; it decides nothing."""
+
+from typing import Literal
+
+from msgspec.structs import replace
+
+from contracts import ids, steps
+from contracts.decisions import Decided, Opening
+from contracts.dispatches import ENDED, Assigned, Dispatched, Notice, Stage, Why
+from contracts.effects import Post, Publish
+from contracts.envelope import TextId, Value
+from contracts.oversight import Escalated
+from contracts.policy import Mandate, Standing
+from contracts.spending import Usage
+from contracts.steps import Reported
+from contracts.triggers import Pull, Trigger
+
+UNREAD_CONTEXT_KEPT = 30
+EFFECT_IDS_KEPT = 32
+
+
+class Message(Value, frozen=True, tag=True):
+    trigger: Trigger
+    role: Literal["request", "follow_up", "context"]
+    standing: Standing
+
+    @property
+    def wakes(self) -> bool:
+        return self.role != "context"
+
+
+class Input(Value, frozen=True):
+    number: int
+    time: float
+    content: Message | Notice
+
+
+class Ticket(Value, frozen=True, kw_only=True):
+    id: str
+    repo: str
+    title: TextId
+    branch: str
+    mandate: Mandate
+    origin: Trigger
+    opened: float
+    context: tuple[str, ...] = ()
+    threads: tuple[str, ...] = ()
+    """Those that steer it; threads that it only follows are in `State.subscriptions`."""
+
+    stage: Stage = "queued"
+    why: Why = ""
+    since: float = 0.0
+    urgent: bool = False
+
+    inputs: tuple[Input, ...] = ()
+    """Those not yet answered."""
+    input_count: int = 0
+    heard: int = 0
+    seen: int = 0
+    last_ask: Trigger
+    """The latest message that woke it, which is where anything unasked-for is said."""
+
+    executor: str = ""
+    runner: str = ""
+    round: int = 0
+    steps: int = 0
+    last_step: float = 0.0
+    jobs: tuple[str, ...] = ()
+    job_ended: bool = False
+    """Since the last report."""
+    files: tuple[str, ...] = ()
+    overlaps: tuple[str, ...] = ()
+    report: Reported | None = None
+    reported: bool = False
+    """In this round."""
+
+    publish: Publish | None = None
+    """The latest that was ordered."""
+    delivered: str = ""
+    """The commit that was last pushed."""
+    pull: Pull | None = None
+    red_heads: tuple[str, ...] = ()
+    """Commits at which CI failed since it last passed or a person spoke."""
+    approval: Trigger | None = None
+
+    spent: Usage = Usage()
+    extensions: int = 0
+    confirmed: bool = False
+    """Whether those who wait for a reply have been told that it takes a while."""
+    has_spoken: bool = False
+    effect_ids: tuple[str, ...] = ()
+    escalations: int = 0
+    escalation: Escalated | None = None
+
+    @property
+    def ended(self) -> bool:
+        return self.stage in ENDED
+
+    @property
+    def at_work(self) -> bool:
+        """Whether its worker may take a step."""
+        return self.stage == "working" and not self.reported
+
+    @property
+    def unheard(self) -> tuple[Input, ...]:
+        return tuple(each for each in self.inputs if each.number > self.heard)
+
+    def asks(self, upto: int | None = None) -> list[Input]:
+        """People's unanswered inputs that woke it, up to an input's number."""
+        return [
+            each
+            for each in self.inputs
+            if isinstance(each.content, Message)
+            and each.content.wakes
+            and (upto is None or each.number <= upto)
+        ]
+
+    def message(self, trigger_id: str) -> Message | None:
+        contents = (each.content for each in self.inputs)
+        return next(
+            (c for c in contents if isinstance(c, Message) and c.trigger.id == trigger_id), None
+        )
+
+
+def opened(event: Decided, opening: Opening, origin: Trigger) -> Ticket:
+    return Ticket(
+        id=opening.ticket,
+        repo=opening.repo,
+        title=opening.title,
+        branch=opening.branch,
+        mandate=opening.mandate,
+        context=opening.context,
+        origin=origin,
+        last_ask=origin,
+        opened=event.time,
+        since=event.time,
+        runner=origin.runner,
+    )
+
+
+def with_input(ticket: Ticket, content: Message | Notice, time: float) -> Ticket:
+    number = ticket.input_count + 1
+    inputs = (*ticket.inputs, Input(number, time, content))
+    # A busy thread must not swell a ticket that never wakes; what drops out can be recalled.
+    unread_context = [i for i in inputs if i.number > ticket.heard and not i.content.wakes]
+    if len(unread_context) > UNREAD_CONTEXT_KEPT:
+        inputs = tuple(each for each in inputs if each is not unread_context[0])
+    ticket = replace(ticket, inputs=inputs, input_count=number)
+    if isinstance(content, Message) and content.wakes:
+        urgent = ticket.urgent or content.trigger.urgent
+        return replace(ticket, last_ask=content.trigger, urgent=urgent)
+    if isinstance(content, Notice) and content.name == "overlap":
+        return replace(ticket, overlaps=(*ticket.overlaps, content.about))
+    return ticket
+
+
+def assigned(ticket: Ticket, event: Assigned) -> Ticket:
+    ticket = replace(ticket, executor=event.executor, runner=event.runner)
+    if event.round == ticket.round:
+        return ticket
+    return replace(
+        ticket, round=event.round, stage="working", why="", since=event.time, reported=False
+    )
+
+
+def dispatched(ticket: Ticket, event: Dispatched, cause: Trigger | None) -> Ticket:
+    if event.stage:
+        ticket = replace(ticket, stage=event.stage, why=event.why, since=event.time)
+    if event.answered:
+        unanswered = tuple(each for each in ticket.inputs if each.number > event.answered)
+        ticket = replace(ticket, inputs=unanswered, confirmed=False)
+    for effect in event.effects:
+        ticket = replace(ticket, effect_ids=(*ticket.effect_ids, effect.id)[-EFFECT_IDS_KEPT:])
+        if isinstance(effect, Publish):
+            ticket = replace(ticket, publish=effect)
+        elif isinstance(effect, Post):
+            confirmed = ticket.confirmed or effect.purpose == "confirmation"
+            ticket = replace(ticket, has_spoken=True, confirmed=confirmed)
+    return replace(
+        ticket,
+        seen=max(ticket.seen, event.seen),
+        urgent=ticket.urgent or event.urgent,
+        extensions=ticket.extensions + (event.extends == "budget"),
+        red_heads=ticket.red_heads if event.red_heads is None else event.red_heads,
+        approval=cause if event.approval else ticket.approval,
+        runner=event.runner or ticket.runner,
+    )
+
+
+def stepped(ticket: Ticket, step: steps.Step) -> Ticket:
+    ticket = replace(ticket, steps=ids.number_of(step.id), last_step=step.time)
+    match step:
+        case steps.Heard():
+            return replace(ticket, heard=max(ticket.heard, step.upto))
+        case steps.JobStarted():
+            return replace(ticket, jobs=(*ticket.jobs, step.job))
+        case steps.JobEnded():
+            jobs = tuple(job for job in ticket.jobs if job != step.job)
+            return replace(ticket, jobs=jobs, job_ended=True)
+        case steps.Touched():
+            return replace(ticket, files=step.files)
+        case steps.HandedBack():
+            returned = ticket.message(step.trigger)
+            inputs = tuple(each for each in ticket.inputs if each.content is not returned)
+            return replace(ticket, inputs=inputs)
+        case steps.Reported():
+            return replace(ticket, report=step, reported=True, job_ended=False)
+    return ticket

@@ -1,0 +1,73 @@
+"""What each broker user may do. A role publishes only as itself."""
+
+from typing import Any, get_args
+
+from contracts.envelope import Role
+from contracts.presence import ROLL_CALL
+from services.runtime.connection import inbox_prefix, runner_user
+from services.runtime.streams import BLOBS, INBOX, LOG, POSITIONS, TEXTS
+from services.runtime.texts import writer_letter
+
+ROLES_WITH_ONE_USER: tuple[Role, ...] = tuple(r for r in get_args(Role) if r != "runner")
+
+
+def _following(stream: str) -> list[str]:
+    return [f"$JS.API.CONSUMER.CREATE.{stream}", f"$JS.API.CONSUMER.MSG.NEXT.{stream}.*"]
+
+
+_READING = [
+    "$JS.API.STREAM.INFO.*",
+    *(f"$JS.API.STREAM.MSG.GET.{stream}" for stream in (LOG, TEXTS, BLOBS)),
+    *_following(LOG),
+]
+_OPERATING = [ROLL_CALL, "ask.ingest.>", "ask.projector.>"]
+_ALSO_PUBLISHES: dict[Role, list[str]] = {
+    "ingest": [
+        "inbox.>",
+        "position.>",
+        f"$JS.API.STREAM.MSG.GET.{POSITIONS}",
+        f"$JS.API.CONSUMER.*.{INBOX}.>",
+        f"$JS.API.CONSUMER.DURABLE.CREATE.{INBOX}.>",
+        f"$JS.ACK.{INBOX}.>",
+    ],
+    # Models reach recall and search, never SQL.
+    "router": ["ask.projector.recall", "ask.projector.search"],
+    "executor": ["ask.projector.recall", "ask.projector.search", "runner.>"],
+    "dispatcher": [ROLL_CALL],
+    "watchdog": [ROLL_CALL],
+    "projector": _following(TEXTS),
+    "panel": _OPERATING,
+    "operator": [*_OPERATING, "$JS.>", "position.>", "text.>"],
+}
+_ALSO_HEARS: dict[Role, list[str]] = {
+    "ingest": ["ask.ingest.>"],
+    "projector": ["ask.projector.>"],
+    "executor": ["runner.>"],
+    "dispatcher": ["alive.>"],
+    "watchdog": ["alive.>"],
+    "panel": ["alive.>"],
+    "operator": ["alive.>", "$JS.EVENT.>"],
+}
+
+
+def of_role(role: Role) -> dict[str, Any]:
+    letter = writer_letter(role)
+    # The projector writes nothing, which also leaves its letter to the panel.
+    writes = (
+        [] if role == "projector" else [f"log.{role}.>", f"text.{letter}.*", f"blob.{letter}.>"]
+    )
+    publishes = [*writes, *_READING, f"alive.{role}.*", *_ALSO_PUBLISHES.get(role, [])]
+    return _permissions(role, publishes, _ALSO_HEARS.get(role, []))
+
+
+def of_runner(name: str) -> dict[str, Any]:
+    own = f"runner.{name}.>"
+    return _permissions(runner_user(name), [own, f"alive.runner.{name}"], [own])
+
+
+def _permissions(user: str, publishes: list[str], hears: list[str]) -> dict[str, Any]:
+    return {
+        "publish": {"allow": publishes},
+        "subscribe": {"allow": [f"{inbox_prefix(user)}.>", ROLL_CALL, *hears]},
+        "allow_responses": {"max": 1, "expires": "2h"},
+    }

@@ -1,0 +1,93 @@
+"""Turns a stored delivery into complete triggers."""
+
+import asyncio
+import itertools
+from collections.abc import Mapping
+
+import msgspec
+import structlog
+from msgspec.structs import replace
+
+from contracts.triggers import SPOKEN, Attachment
+from services.ingest import wording
+from services.ingest.intake import Delivery
+from services.runtime.redaction import redact
+from services.runtime.service import Service
+from services.sources.protocol import Incoming, Intake, Source, SourceError, TryAgain
+
+logger = structlog.get_logger()
+
+MAX_FILES = 10
+MAX_FILE_BYTES = 20 * 2**20
+_LONGEST_BACKOFF_SECONDS = 60
+_REFUSALS_BEFORE_PARKING = 8
+
+
+class Completion:
+    def __init__(
+        self, service: Service, sources: Mapping[str, Source], intakes: Mapping[str, Intake]
+    ) -> None:
+        self._service = service
+        self._sources = sources
+        self._intakes = intakes
+
+    async def complete(self, delivery: Delivery) -> None:
+        """Ends in its triggers, or with the delivery parked as a text that `retry` takes up."""
+        try:
+            for incoming in await self._fetch(delivery):
+                await self._append(incoming)
+        except Exception as error:
+            kept = await self._service.texts.put(msgspec.json.encode(delivery).decode())
+            await self._service.park(kept, error)
+
+    async def retry(self, kept: str) -> None:
+        text = await self._service.texts.get(kept)
+        async with self._service.parking(kept):
+            await self.complete(msgspec.json.decode(text, type=Delivery))
+
+    async def _fetch(self, delivery: Delivery) -> list[Incoming]:
+        source, intake = self._sources[delivery.source], self._intakes[delivery.source]
+        topic = f"completing {source.name}"
+        for attempt in itertools.count():
+            try:
+                found = await source.complete(delivery.body.encode(), intake)
+                break
+            except SourceError as error:
+                if not isinstance(error, TryAgain) and attempt >= _REFUSALS_BEFORE_PARKING:
+                    raise
+                self._service.problems[topic] = redact(str(error))
+                asked = error.after_seconds if isinstance(error, TryAgain) else 0
+                await asyncio.sleep(max(asked, min(0.25 * 2**attempt, _LONGEST_BACKOFF_SECONDS)))
+        self._service.problems.pop(topic, None)
+        return found
+
+    async def _append(self, incoming: Incoming) -> None:
+        trigger, texts = incoming.trigger, self._service.texts
+        if trigger.what in SPOKEN:
+            prose = incoming.text if incoming.prose is None else incoming.prose
+            prose = prose[: wording.MAX_CHARACTERS]
+            linked = [t for s in self._sources.values() for t in s.threads_in(prose, trigger.repo)]
+            trigger = wording.with_wording(trigger, prose, linked)
+        files = [file for file in incoming.files if len(file.data) <= MAX_FILE_BYTES][:MAX_FILES]
+        left_out = "".join(
+            f"\n[{file.name} is left out: too large, or too many]"
+            for file in incoming.files
+            if file not in files
+        )
+        attachments = [
+            Attachment(
+                await texts.put_blob(file.data, cause=f"{trigger.id}/{number}"),
+                redact(file.name),
+                file.media_type,
+            )
+            for number, file in enumerate(files)
+        ]
+        text, context = (wording.bounded(redact(t)) for t in (incoming.text, incoming.context))
+        trigger = replace(
+            trigger,
+            text=await texts.put(text + left_out, cause=trigger.id),
+            context=await texts.put(context, cause=f"{trigger.id}/context"),
+            attachments=tuple(attachments),
+        )
+        if (await self._service.log.append(trigger)).won:
+            logger.debug("trigger", trigger=trigger.id, thread=trigger.thread, what=trigger.what)

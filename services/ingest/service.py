@@ -1,0 +1,55 @@
+"""Ingest: verify, redact, store, acknowledge; then complete and append the trigger."""
+
+import asyncio
+
+import structlog
+
+from contracts.events import AnyEvent
+from contracts.oversight import Commanded
+from contracts.problems import Problem
+from services.ingest import hooks
+from services.ingest.completion import Completion
+from services.ingest.inbox import Inbox
+from services.ingest.intake import SourceIntake
+from services.runtime.http import listen, serve_http
+from services.runtime.service import Service
+from services.runtime.streams import Stored
+from services.runtime.texts import subject_of
+from services.sources.protocol import Intake, Source, SourceError
+from services.sources.registry import open_sources
+
+logger = structlog.get_logger()
+
+_SECONDS_BEFORE_WATCHING_AGAIN = 5
+
+
+async def run(service: Service) -> None:
+    with listen(service.settings.ingest.listen, "ingest.listen") as listening:
+        async with open_sources(service.config) as sources:
+            await service.read_log()
+            intakes = {name: SourceIntake(service, name) for name in sources}
+            completion = Completion(service, sources, intakes)
+
+            def retry_parked(_stored: Stored, event: AnyEvent) -> None:
+                retried = isinstance(event, Commanded) and event.order == "retry" and event.target
+                if retried and subject_of(retried):
+                    service.spawn(completion.retry(retried))
+
+            service.reader.observers.append(retry_parked)
+            Inbox(service, completion.complete).open()
+            for source in sources.values():
+                service.spawn(_watch(source, intakes[source.name]))
+            await service.ready()
+            await serve_http(hooks.application(service, sources, intakes), listening)
+
+
+async def _watch(source: Source, intake: Intake) -> None:
+    """One source's failure must not take the others down."""
+    while True:
+        try:
+            return await source.watch(intake)
+        except Exception as error:
+            expected = isinstance(error, (SourceError, Problem))
+            logger.warning("watching", source=source.name, error=str(error), exc_info=not expected)
+            intake.set_problem(str(error))
+            await asyncio.sleep(_SECONDS_BEFORE_WATCHING_AGAIN)

@@ -1,0 +1,63 @@
+"""What code can tell from a message's words: its language, commands and ticket ids."""
+
+import re
+from typing import cast, get_args
+
+from msgspec.structs import replace
+
+from contracts import ids
+from contracts.envelope import Language
+from contracts.triggers import Command, Trigger
+
+MAX_CHARACTERS = 100_000
+MAX_REFERENCES = 10
+
+_MENTIONS = r"(?:@\S+[\s,:，：]*)*"
+_COMMANDS = "|".join(get_args(Command))
+_LEADING_COMMAND = re.compile(rf"\s*{_MENTIONS}/({_COMMANDS})(?![\w/-])(.*)", re.I | re.S)
+_URGENT = re.compile(r"(?<!\S)/urgent(?![\w/-])", re.I)
+_RUNNER = re.compile(r"(?<!\S)/on[ \t]+([A-Za-z0-9][A-Za-z0-9_-]{0,62})(?![\w/-])")
+_NOT_LANGUAGE = re.compile(r"```.*?```|`[^`\n]*`|https?://\S+|@\S+", re.S)
+_HAN = re.compile(r"[\u4e00-\u9fff]")
+_LATIN_WORD = re.compile(r"[A-Za-z]{2,}")
+
+
+def language(prose: str) -> Language:
+    """Chinese messages are full of English terms, so a modest share of Han decides."""
+    if prose.isascii():
+        return "en"
+    words = _NOT_LANGUAGE.sub(" ", prose[:2000])
+    han = len(_HAN.findall(words))
+    return "zh" if han and han >= len(_LATIN_WORD.findall(words)) / 2 else "en"
+
+
+def command(prose: str) -> Command | None:
+    """Only at the very start, so that "don't /stop" stops nothing."""
+    found = _LEADING_COMMAND.match(prose)
+    if not found:
+        return None
+    name, rest = cast(Command, found[1].lower()), found[2]
+    # With more to say, `/urgent` marks that request rather than a ticket.
+    return None if name == "urgent" and re.search(r"\w", ids.TICKET_ID.sub("", rest)) else name
+
+
+def bounded(text: str) -> str:
+    if len(text) <= MAX_CHARACTERS:
+        return text
+    return f"{text[:MAX_CHARACTERS]}\n[{len(text) - MAX_CHARACTERS:,} more characters left out]"
+
+
+def with_wording(trigger: Trigger, prose: str, linked_threads: list[str]) -> Trigger:
+    named = dict.fromkeys((*trigger.references, *ids.TICKET_ID.findall(prose), *linked_threads))
+    named.pop(trigger.thread, None)
+    trigger = replace(trigger, language=language(prose), references=tuple(named)[:MAX_REFERENCES])
+    if "/" not in prose:
+        return trigger
+    runner = _RUNNER.search(prose)
+    return replace(
+        trigger,
+        # An edit would repeat the command, perhaps days later.
+        command=trigger.command or (command(prose) if trigger.what == "message" else None),
+        urgent=bool(_URGENT.search(prose)),
+        runner=runner[1] if runner else trigger.runner,
+    )

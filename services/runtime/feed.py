@@ -1,0 +1,96 @@
+"""Reads a stream in order, for ever, in batches of whatever has arrived.
+
+FastStream's subscribers either lose order or wait for a batch to fill, and nats-py's ordered
+consumer takes ten seconds to notice a restart. So this keeps one long pull open instead.
+"""
+
+import asyncio
+from collections.abc import AsyncGenerator
+from contextlib import aclosing, suppress
+
+import msgspec
+import nats.errors
+from nats.aio.client import Client
+from nats.aio.msg import Msg
+from nats.js import api
+
+from services.runtime.streams import MAX_PAYLOAD_BYTES, Stored
+
+_PULL_MESSAGES = 2_000
+_PULL_SECONDS = 2
+_PULL = msgspec.json.encode(
+    {"batch": _PULL_MESSAGES, "max_bytes": 2 * MAX_PAYLOAD_BYTES, "expires": _PULL_SECONDS * 10**9}
+)
+_PULL_ENDED = ("408", "409")
+
+
+async def follow(
+    connection: Client, stream: str, after: int = 0
+) -> AsyncGenerator[list[Stored], None]:
+    """Every message after this sequence number, once, through any outage."""
+    while not connection.is_closed:
+        with suppress(nats.errors.Error, TimeoutError):
+            async with aclosing(_until_broken(connection, stream, after)) as batches:
+                async for batch in batches:
+                    after = batch[-1].seq
+                    yield batch
+        await asyncio.sleep(0.2)
+
+
+async def _until_broken(
+    connection: Client, stream: str, after: int
+) -> AsyncGenerator[list[Stored], None]:
+    consumer = await connection.jetstream(timeout=_PULL_SECONDS + 1).add_consumer(
+        stream,
+        deliver_policy=api.DeliverPolicy.BY_START_SEQUENCE,
+        opt_start_seq=after + 1,
+        ack_policy=api.AckPolicy.NONE,
+        inactive_threshold=30,
+        mem_storage=True,
+        num_replicas=1,
+    )
+    arrived: list[Msg] = []
+    has_arrived = asyncio.Event()
+
+    async def receive(message: Msg) -> None:
+        arrived.append(message)
+        has_arrived.set()
+
+    inbox = connection.new_inbox()
+    pull_subject = f"$JS.API.CONSUMER.MSG.NEXT.{stream}.{consumer.name}"
+    subscription = await connection.subscribe(inbox, cb=receive)
+    try:
+        delivered, wanted = 0, _PULL_MESSAGES
+        await connection.publish(pull_subject, _PULL, reply=inbox)
+        while True:
+            async with asyncio.timeout(_PULL_SECONDS + 1):
+                await has_arrived.wait()
+            has_arrived.clear()
+            batch = []
+            for message in arrived:
+                if message.reply:
+                    # $JS.ACK.<stream>.<consumer>.<tries>.<seq>.<delivery>.<time>.<pending>
+                    seq, delivery = _position(message.reply)
+                    delivered, wanted = delivered + 1, wanted - 1
+                    if delivery != delivered:
+                        return
+                    batch.append(Stored(seq, message.subject, message.data))
+                elif (message.headers or {}).get("Status") in _PULL_ENDED:
+                    wanted = 0
+                else:
+                    return
+            arrived.clear()
+            if wanted <= 0:
+                wanted = _PULL_MESSAGES
+                await connection.publish(pull_subject, _PULL, reply=inbox)
+            if batch:
+                yield batch
+    finally:
+        with suppress(nats.errors.Error):
+            await subscription.unsubscribe()
+
+
+def _position(reply_subject: str) -> tuple[int, int]:
+    tokens = reply_subject.split(".")
+    at = 5 if len(tokens) == 9 else 7  # Newer servers put a domain and an account first.
+    return int(tokens[at]), int(tokens[at + 1])

@@ -1,0 +1,90 @@
+"""The one reader loop: load a snapshot, read in order, `evolve`."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from contextlib import aclosing, suppress
+from pathlib import Path
+
+from nats.aio.client import Client
+
+from contracts import events
+from contracts.evolve import evolve
+from contracts.state import State
+from services.runtime import feed, snapshots, streams
+from services.runtime.streams import Stored
+
+SNAPSHOT_EVERY_EVENTS = 20_000
+
+Observer = Callable[[Stored, events.AnyEvent], None]
+
+
+class Reader:
+    def __init__(self, connection: Client, snapshot_path: Path | None = None) -> None:
+        self.state = State()
+        self.applied = 0
+        self.observers: list[Observer] = []
+        """Each is called right after `evolve`, also while old events are read again."""
+        self.after_batch: Callable[[], Awaitable[None]] | None = None
+        """Awaited after each batch, so that it can slow the reading down."""
+        self._connection = connection
+        self._snapshot_path = snapshot_path
+        self._saved = 0
+        self._last: Stored | None = None
+        self._moved = asyncio.Event()
+
+    async def load_snapshot(self, not_after: int | None = None) -> None:
+        snapshot = self._snapshot_path and snapshots.read(self._snapshot_path)
+        if not snapshot or (not_after is not None and snapshot.seq > not_after):
+            return
+        stored = await streams.fetch(self._connection, streams.LOG, snapshot.subject)
+        if stored == Stored(snapshot.seq, snapshot.subject, snapshot.event):
+            self.state, self._last = snapshot.state, stored
+            self.applied = self._saved = snapshot.seq
+
+    async def run(self) -> None:
+        async with aclosing(feed.follow(self._connection, streams.LOG, self.applied)) as batches:
+            async for batch in batches:
+                self._apply(batch)
+                if self.after_batch:
+                    await self.after_batch()
+                self.wake()
+                # Saving costs as much as the state is large, so a long catch-up saves rarely.
+                due = max(SNAPSHOT_EVERY_EVENTS, 20 * len(self.state.tickets))
+                if self.applied - self._saved >= due:
+                    await self.save_snapshot()
+
+    async def save_snapshot(self) -> None:
+        if self._snapshot_path and self._last and self.applied > self._saved:
+            data = snapshots.encode(snapshots.Snapshot(*self._last, self.state))
+            self._saved = self.applied
+            with suppress(OSError):  # A full disk costs a slower start, no more.
+                await asyncio.to_thread(snapshots.write, self._snapshot_path, data)
+
+    def wake(self) -> None:
+        """Has everyone in `until` test their condition again."""
+        self._moved.set()
+        self._moved = asyncio.Event()
+
+    async def until(self, condition: Callable[[], object], seconds: float | None = None) -> bool:
+        """Waits until the condition holds, testing it as the state moves. False on a time-out."""
+        try:
+            async with asyncio.timeout(seconds):
+                while not condition():
+                    await self._moved.wait()
+        except TimeoutError:
+            return False
+        return True
+
+    async def reach(self, seq: int) -> None:
+        await self.until(lambda: self.applied >= seq)
+
+    async def catch_up(self) -> None:
+        await self.reach(await streams.last_sequence(self._connection, streams.LOG))
+
+    def _apply(self, batch: list[Stored]) -> None:
+        for stored in batch:
+            event = events.decode(stored.subject, stored.data)
+            evolve(self.state, event)
+            self.applied, self._last = stored.seq, stored
+            for observer in self.observers:
+                observer(stored, event)

@@ -1,0 +1,224 @@
+"""What every role is handed: its connection, its settings, the log and the state."""
+
+import asyncio
+import secrets
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
+from contextlib import asynccontextmanager, suppress
+from typing import Any
+
+import msgspec
+import nats.errors
+import structlog
+from faststream.nats import NatsBroker
+from faststream.security import SASLPlaintext
+from nats.aio.msg import Msg
+
+from contracts.envelope import Event, Role
+from contracts.events import AnyEvent
+from contracts.oversight import Erased, Parked
+from contracts.presence import BEAT_SECONDS, ROLL_CALL, Presence
+from contracts.state import State
+from services.runtime import connection as connections
+from services.runtime.config import Config
+from services.runtime.log import Log
+from services.runtime.reader import Reader
+from services.runtime.settings import Settings
+from services.runtime.streams import Stored
+from services.runtime.texts import Texts
+
+logger = structlog.get_logger()
+
+_SECONDS_BETWEEN_LOOKS_AT_CONFIG = 1.0
+
+
+class Service:
+    def __init__(
+        self, role: Role, config: Config, broker: NatsBroker, tasks: asyncio.TaskGroup
+    ) -> None:
+        self.role = role
+        self.name = config.settings.runner.name if role == "runner" else secrets.token_hex(4)
+        self.config = config
+        self.broker = broker
+        """Add FastStream subscribers to it before `ready`."""
+        self.connection = broker.connection
+        self.log = Log(self.connection, role)
+        self.texts = Texts(self.connection, role)
+        self.reader = Reader(self.connection, config.settings.state / "snapshots" / role)
+        self.problems: dict[str, str] = {}
+        """Sentences for `status`, by topic. Remove one when it has passed."""
+        self.offer: dict[str, Any] = {}
+        """A runner's `repos` and `slots`, for its presence."""
+        self.is_ready = asyncio.Event()
+        self._tasks = tasks
+        self._running: set[asyncio.Task[Any]] = set()
+        self._pokes = 0
+
+    @property
+    def settings(self) -> Settings:
+        return self.config.settings
+
+    @property
+    def state(self) -> State:
+        return self.reader.state
+
+    def spawn(self, work: Coroutine[Any, Any, Any]) -> asyncio.Task[Any]:
+        """Runs beside the role until that ends. If it raises, the service ends."""
+        task = self._tasks.create_task(work)
+        self._running.add(task)
+        task.add_done_callback(self._running.discard)
+        return task
+
+    async def read_log(self, snapshot_not_after: int | None = None) -> None:
+        """Starts the reader, and returns when the state is current."""
+        await self.reader.load_snapshot(snapshot_not_after)
+        self.reader.observers.append(self._forget_erased)
+        self.spawn(self.reader.run())
+        await self.reader.catch_up()
+
+    async def ready(self) -> None:
+        await self.broker.start()
+        self.is_ready.set()
+        await self.announce()
+
+    async def append(self, event: Event) -> bool:
+        """Returns once the state holds this event, or the one that took its id first (False)."""
+        appended = await self.log.append(event)
+        await self.reader.reach(appended.seq)
+        return appended.won
+
+    def poke(self) -> None:
+        """Makes `work` look again, for a reason that the log does not hold."""
+        self._pokes += 1
+        self.reader.wake()
+
+    async def work(
+        self, do_what_is_owed: Callable[[], Awaitable[float | None]], *, on_triggers: bool = False
+    ) -> None:
+        """For ever: calls it, then sleeps until the state or the settings change, a poke comes,
+        or the seconds that it returned have passed."""
+
+        def mark() -> tuple[int, int]:
+            return self.reader.applied if on_triggers else self.state.revision, self._pokes
+
+        while True:
+            before = mark()
+            seconds = await do_what_is_owed()
+            await self.reader.until(lambda: mark() != before, seconds)  # noqa: B023
+            await asyncio.sleep(0)
+
+    @asynccontextmanager
+    async def parking(
+        self, cause: str, *, ticket: str = "", thread: str = ""
+    ) -> AsyncIterator[None]:
+        """An error inside parks `cause` for a person, instead of ending the service."""
+        try:
+            yield
+        except Exception as error:
+            await self.park(cause, error, ticket=ticket, thread=thread)
+
+    async def park(
+        self, cause: str, error: Exception, *, ticket: str = "", thread: str = ""
+    ) -> None:
+        logger.error("parked", cause=cause, ticket=ticket, exc_info=error)
+        problem = await self.texts.put(f"{type(error).__name__}: {error}")
+        name = f"parked-{secrets.token_hex(8)}"
+        await self.append(
+            Parked(id=name, cause=cause, problem=problem, ticket=ticket, thread=thread)
+        )
+
+    async def announce(self, _call: Msg | None = None, *, leaving: bool = False) -> None:
+        presence = Presence(
+            role=self.role,
+            name=self.name,
+            ready=self.is_ready.is_set(),
+            applied=self.reader.applied,
+            problems=tuple(self.problems.values()),
+            leaving=leaving,
+            **self.offer,
+        )
+        if self.connection.is_connected:
+            await self.connection.publish(presence.subject, msgspec.json.encode(presence))
+
+    async def _run(self, role: "RoleMain") -> None:
+        await self.connection.subscribe(ROLL_CALL, cb=self.announce)
+        self.spawn(self._beat())
+        self.spawn(self._watch_config())
+        try:
+            await role(self)
+            await asyncio.Event().wait()
+        finally:
+            for task in self._running:
+                task.cancel()
+
+    async def _beat(self) -> None:
+        while True:
+            await self.announce()
+            await asyncio.sleep(BEAT_SECONDS)
+
+    async def _watch_config(self) -> None:
+        seen = (self.config.settings, self.config.problem)
+        while True:
+            await asyncio.sleep(_SECONDS_BETWEEN_LOOKS_AT_CONFIG)
+            self.config.refresh()
+            if seen[0] is not self.config.settings or seen[1] != self.config.problem:
+                seen = (self.config.settings, self.config.problem)
+                self.poke()
+
+    def _forget_erased(self, _stored: Stored, event: AnyEvent) -> None:
+        if isinstance(event, Erased):
+            self.texts.forget(*event.texts)
+
+
+RoleMain = Callable[[Service], Awaitable[None]]
+"""`run` in `services/<role>/service.py`. It may return once all its tasks are spawned."""
+
+
+async def serve(
+    role: Role, main: RoleMain, config: Config, started: Callable[[Service], None] = lambda _: None
+) -> None:
+    """Runs one role on a connection of its own, until cancelled."""
+    structlog.contextvars.bind_contextvars(role=role)
+    broker = await _connect(config.settings, role)
+    service = None
+    try:
+        async with asyncio.TaskGroup() as tasks:
+            service = Service(role, config, broker, tasks)
+            started(service)
+            await service._run(main)
+    except ExceptionGroup as group:
+        raise group.exceptions[0] from None
+    finally:
+        if service:
+            await service.announce(leaving=True)
+            await service.reader.save_snapshot()
+        connection = broker.connection
+        with suppress(nats.errors.Error, TimeoutError):
+            await asyncio.wait_for(broker.stop(), 2)
+        await connection.close()
+
+
+async def _connect(settings: Settings, role: Role) -> NatsBroker:
+    # The lasting connection retries for ever and in silence, so a short one names any fault first.
+    async with connections.connected(settings, role):
+        pass
+    login = connections.login(settings, role)
+
+    async def warn(error: Exception) -> None:
+        level = logger.debug if isinstance(error, (OSError, TimeoutError)) else logger.warning
+        level("broker connection", error=str(error))
+
+    broker = NatsBroker(
+        **login.options,
+        security=SASLPlaintext(login.user, login.password, ssl_context=login.tls),
+        error_cb=warn,
+        max_reconnect_attempts=-1,
+        reconnect_time_wait=1,
+        ping_interval=5,
+        pending_size=64 * 2**20,
+        graceful_timeout=1,
+        apply_types=False,
+        serializer=None,
+        logger=None,
+    )
+    await broker.connect()
+    return broker

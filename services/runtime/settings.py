@@ -1,0 +1,139 @@
+"""The shape of `superagent.toml`. Each source adds a section of its own."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from msgspec import Meta, Struct, field
+from platformdirs import user_state_path
+
+from contracts.policy import Mode
+from contracts.triggers import What
+
+Count = Annotated[int, Meta(ge=1)]
+Amount = Annotated[float, Meta(gt=0)]
+Address = Annotated[str, Meta(pattern=r"^(\[[0-9a-fA-F:]+\]|[^\s:/]+):[0-9]{1,5}$")]
+Name = Annotated[str, Meta(pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]{0,62}$")]
+RepoName = Annotated[str, Meta(pattern=r"^(?!\.+(/|$))[\w.-]+(/(?!\.+$)[\w.-]+)?$")]
+
+
+class Section(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    pass
+
+
+def host_and_port(address: str) -> tuple[str, int]:
+    host, _, port = address.rpartition(":")
+    return host.strip("[]"), int(port)
+
+
+class Broker(Section, frozen=True, kw_only=True):
+    url: str = ""
+    """An outside broker; several URLs are separated by commas. Without it, `up` starts one."""
+    ca_file: str = ""
+    replicas: Count = 1
+
+
+class Panel(Section, frozen=True, kw_only=True):
+    listen: Address = "127.0.0.1:8420"
+
+
+class Ingest(Section, frozen=True, kw_only=True):
+    listen: Address = "127.0.0.1:8421"
+
+
+class Model(Section, frozen=True, kw_only=True):
+    name: str
+    api_base: str = ""
+    api_key_env: str = ""
+    fallback: "Model | None" = None
+
+
+class Models(Section, frozen=True, kw_only=True):
+    router: Model = Model(name="deepseek/deepseek-flash")
+    worker: Model = Model(name="deepseek/deepseek-v4-pro")
+    watchdog: Model | None = None
+    """The router's, unless set."""
+
+
+class Repo(Section, frozen=True, kw_only=True):
+    name: RepoName
+    forge: str
+    clone_url: str = ""
+    base: str = ""
+    """The repository's default branch, unless set."""
+    setup: str = ""
+    verify: str | dict[str, str] = ""
+    """One command, or a command for each pattern of changed paths."""
+    services: tuple[str, ...] = ()
+    network: tuple[str, ...] = ()
+    protected: tuple[str, ...] = ()
+    """Patterns of paths that wait for a person's release, besides the built-in ones."""
+    auto_merge: bool = False
+
+
+class Workers(Section, frozen=True, kw_only=True):
+    slots: Count = 4
+    inferred_slots: Count = 1
+    confirm_after_seconds: Amount = 30
+
+
+class Limit(Section, frozen=True, kw_only=True):
+    """What is left out keeps its default, in `DEFAULT_BUDGETS`."""
+
+    tokens: Count | None = None
+    dollars: Amount | None = None
+    steps: Count | None = None
+
+
+class Budget(Section, frozen=True, kw_only=True):
+    ticket: Limit = Limit()
+    day: Limit = Limit()
+    inferred_ticket: Limit = Limit()
+    inferred_day: Limit = Limit()
+
+
+class Rule(Section, frozen=True, kw_only=True):
+    name: Name
+    when: str
+    then: str
+    mode: Mode | None = None
+    on: tuple[What, ...] = ()
+    repos: tuple[str, ...] = ()
+
+
+class Policy(Section, frozen=True, kw_only=True):
+    mode: Mode = "observe"
+    rules: tuple[Rule, ...] = ()
+
+
+class Team(Section, frozen=True, kw_only=True):
+    communication: str = ""
+    scope: str = ""
+    delivery: str = ""
+    people: str = ""
+
+
+class Runner(Section, frozen=True, kw_only=True):
+    name: Name = "main"
+
+
+class Settings(Section, frozen=True, kw_only=True):
+    state_dir: str = field(default_factory=lambda: str(user_state_path("superagent")))
+    broker: Broker = Broker()
+    panel: Panel = Panel()
+    ingest: Ingest = Ingest()
+    models: Models = Models()
+    repos: tuple[Repo, ...] = ()
+    workers: Workers = Workers()
+    budget: Budget = Budget()
+    policy: Policy = Policy()
+    team: Team = Team()
+    runner: Runner = Runner()
+    sources: dict[str, Any] = {}
+    """Not a key of the file: the sections of configured sources, each in its own type."""
+
+    @property
+    def state(self) -> Path:
+        return Path(self.state_dir)
+
+    def repo(self, name: str) -> Repo | None:
+        return next((repo for repo in self.repos if repo.name == name), None)

@@ -1,0 +1,120 @@
+"""The JetStream streams, and create-only access to them."""
+
+import asyncio
+import base64
+from typing import Any, NamedTuple
+
+import msgspec
+import nats.errors
+from nats.aio.client import Client
+from nats.js import api
+from nats.js.errors import NotFoundError
+
+LOG = "LOG"
+TEXTS = "TEXTS"
+BLOBS = "BLOBS"
+INBOX = "INBOX"
+POSITIONS = "POSITIONS"
+
+MAX_PAYLOAD_BYTES = 8 * 2**20
+_ANSWER_SECONDS = 3.0
+_RETRY_SECONDS = 0.25
+_SUBJECT_TAKEN = 10071
+_NO_MESSAGE = 10037
+_CREATE_ONLY = {"Nats-Expected-Last-Subject-Sequence": "0"}
+
+
+class Stored(NamedTuple):
+    seq: int
+    subject: str
+    data: bytes
+
+
+class _Error(msgspec.Struct):
+    code: int = 0
+    err_code: int = 0
+    description: str = ""
+
+
+class _Message(msgspec.Struct):
+    seq: int
+    data: str = ""
+
+
+class _Answer(msgspec.Struct):
+    seq: int = 0
+    message: _Message | None = None
+    error: _Error | None = None
+
+
+_decode_answer = msgspec.json.Decoder(_Answer).decode
+
+
+async def declare(connection: Client, replicas: int = 1) -> None:
+    """Creates what is missing. Only the operator's credentials may."""
+    once: dict[str, Any] = {
+        "max_msgs_per_subject": 1,
+        "discard": api.DiscardPolicy.NEW,
+        "discard_new_per_subject": True,
+        "deny_purge": True,
+    }
+    streams: dict[str, dict[str, Any]] = {
+        LOG: {"subjects": ["log.>"], "deny_delete": True, **once},
+        TEXTS: {"subjects": ["text.>"], **once},
+        BLOBS: {"subjects": ["blob.>"], **once},
+        INBOX: {"subjects": ["inbox.>"], "retention": api.RetentionPolicy.WORK_QUEUE},
+        POSITIONS: {"subjects": ["position.>"], "max_msgs_per_subject": 1},
+    }
+    jetstream = connection.jetstream(timeout=30)
+    for name, shape in streams.items():
+        try:
+            await jetstream.stream_info(name)
+        except NotFoundError:
+            await jetstream.add_stream(name=name, num_replicas=replicas, **shape)
+
+
+async def _ask(
+    connection: Client, subject: str, data: bytes, headers: dict[str, str] | None, expected: int
+) -> _Answer:
+    """Asks until the stream answers: a restart, an election or a full disk all pass.
+
+    A refusal that waiting cannot mend raises; the `expected` one is returned.
+    """
+    while True:
+        try:
+            reply = await connection.request(subject, data, _ANSWER_SECONDS, headers=headers)
+        except (
+            TimeoutError,
+            nats.errors.NoRespondersError,
+            nats.errors.OutboundBufferLimitError,
+        ):
+            pass
+        else:
+            answer = _decode_answer(reply.data)
+            if answer.error is None or answer.error.err_code == expected:
+                return answer
+            if answer.error.code < 500:
+                raise nats.errors.Error(f"{subject}: {answer.error.description}")
+        await asyncio.sleep(_RETRY_SECONDS)
+
+
+async def store(connection: Client, subject: str, data: bytes) -> int:
+    """Returns once it is stored, perhaps twice."""
+    return (await _ask(connection, subject, data, None, 0)).seq
+
+
+async def create(connection: Client, subject: str, data: bytes) -> int | None:
+    """The new sequence number, or None if the subject is taken, perhaps by a lost first try."""
+    answer = await _ask(connection, subject, data, _CREATE_ONLY, _SUBJECT_TAKEN)
+    return None if answer.error else answer.seq
+
+
+async def fetch(connection: Client, stream: str, subject: str) -> Stored | None:
+    request = msgspec.json.encode({"last_by_subj": subject})
+    answer = await _ask(connection, f"$JS.API.STREAM.MSG.GET.{stream}", request, None, _NO_MESSAGE)
+    found = answer.message
+    return Stored(found.seq, subject, base64.b64decode(found.data)) if found else None
+
+
+async def last_sequence(connection: Client, stream: str) -> int:
+    return (await connection.jetstream().stream_info(stream)).state.last_seq

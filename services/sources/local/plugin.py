@@ -1,0 +1,20 @@
+from contracts.policy import ANY_SCOPE, Access, Scope
+from contracts.problems import Problem
+from services.runtime.config import Config
+from services.runtime.settings import Settings
+from services.sources.local.source import NAME, OPERATOR, LocalSource
+from services.sources.plugin import Plugin
+
+
+def _access(settings: Settings) -> dict[str, Access]:
+    for repo in settings.repos:
+        if repo.forge == NAME and not repo.clone_url:
+            raise Problem(f"the local repository `{repo.name}` needs a `clone_url`")
+    return {NAME: Access(allow=(OPERATOR.id,), scopes={ANY_SCOPE: Scope()})}
+
+
+def _open(config: Config) -> list[LocalSource]:
+    return [LocalSource(config)]
+
+
+PLUGIN = Plugin(name=NAME, is_forge=True, access=_access, open=_open)

@@ -1,0 +1,44 @@
+"""Asking through the local source, as the operator."""
+
+import re
+import secrets
+
+import msgspec
+import nats.errors
+from nats.aio.client import Client
+
+from contracts import ids
+from contracts.problems import Problem
+from services.runtime.settings import Settings
+from services.sources.local.source import NAME, Said
+
+MAX_CHARACTERS = 100_000
+_THREAD_NAME = re.compile(r"[\w.-][\w .-]{0,79}")
+
+
+def local_thread(name: str) -> str:
+    """Takes a thread's name or its id."""
+    name = name.removeprefix(f"{NAME}:")
+    if not _THREAD_NAME.fullmatch(name):
+        raise Problem("A thread's name has up to 80 letters, digits, spaces, dots and dashes.")
+    return ids.thread_id(NAME, name)
+
+
+async def say(
+    connection: Client, settings: Settings, text: str, *, thread: str = "", repo: str = ""
+) -> Said:
+    """Returns once the request is stored. With no thread's name, it starts a new thread."""
+    if not text.strip():
+        raise Problem("There is nothing to say: give some text.")
+    if len(text) > MAX_CHARACTERS:
+        raise Problem(f"The text is over the limit of {MAX_CHARACTERS:,} characters: shorten it.")
+    if repo and not settings.repo(repo):
+        known = ", ".join(each.name for each in settings.repos)
+        raise Problem(f"`{repo}` is not a configured repository: choose from {known}.")
+    key = secrets.token_hex(8)
+    said = Said(key, local_thread(thread or key[:6]), text, repo)
+    try:
+        await connection.request(f"ask.ingest.{NAME}", msgspec.json.encode(said), timeout=10)
+    except (nats.errors.NoRespondersError, TimeoutError):
+        raise Problem("Ingest does not answer: check `superagent status`.") from None
+    return said

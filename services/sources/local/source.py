@@ -1,0 +1,64 @@
+"""Replies need no sending: `say --wait` and the panel read them from the log."""
+
+import msgspec
+
+from contracts import ids
+from contracts.triggers import Actor, Trigger
+from services.runtime.config import Config
+from services.runtime.settings import Repo
+from services.sources.protocol import Forge, Incoming, Intake, Outgoing, Remote, Source
+
+NAME = "local"
+OPERATOR = Actor(id="operator", name="operator", teammate=True)
+
+
+class Said(msgspec.Struct, frozen=True):
+    key: str
+    thread: str
+    text: str
+    repo: str = ""
+
+    @property
+    def trigger_id(self) -> str:
+        return ids.trigger_id(NAME, self.key)
+
+
+class LocalForge(Forge):
+    async def remote(self, repo: Repo, *, write: bool) -> Remote:
+        return Remote(repo.clone_url)
+
+
+class LocalSource(Source):
+    name = NAME
+    forge = LocalForge()
+
+    def __init__(self, config: Config) -> None:
+        self._config = config
+
+    async def watch(self, intake: Intake) -> None:
+        async def take(request: bytes) -> bytes:
+            await intake.store(msgspec.json.decode(request, type=Said).thread, request)
+            return b""
+
+        await intake.answer(take)
+
+    async def complete(self, delivery: bytes, intake: Intake) -> list[Incoming]:
+        said = msgspec.json.decode(delivery, type=Said)
+        repos = self._config.settings.repos
+        trigger = Trigger(
+            id=said.trigger_id,
+            source=NAME,
+            scope=NAME,
+            thread=said.thread,
+            audience="group",
+            actor=OPERATOR,
+            addressed="agent",
+            repo=said.repo or (repos[0].name if len(repos) == 1 else ""),
+        )
+        return [Incoming(trigger, said.text)]
+
+    async def post(self, message: Outgoing) -> str:
+        return message.marker
+
+    async def find(self, message: Outgoing, since: float) -> list[str]:
+        return []

@@ -1,0 +1,51 @@
+"""How a source's folder makes itself known: `PLUGIN`, in its own `plugin.py`.
+
+Every command imports that file, so it imports the source itself only inside its functions.
+"""
+
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+from contracts.policy import Access
+from services.runtime.config import Config
+from services.runtime.settings import Settings
+from services.sources.protocol import Source
+
+
+class Dialogue(Protocol):
+    """The operator, during `init`. `key` names the answer, so that a flag can give it."""
+
+    def tell(self, text: str) -> None: ...
+    def ask(self, key: str, question: str, default: str = "", *, secret: bool = False) -> str: ...
+    def choose(self, key: str, question: str, choices: Mapping[str, str]) -> str:
+        """`choices` maps values to labels; the first is the default."""
+
+    def choose_many(self, key: str, question: str, choices: Mapping[str, str]) -> list[str]: ...
+
+
+@dataclass(frozen=True)
+class SetUp:
+    section: Mapping[str, Any]
+    secrets: Mapping[str, str] = field(default_factory=dict)
+    """Environment variables; never written to the configuration."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Plugin:
+    name: str
+    """Of its section in the configuration and, for a forge, the value of `forge`."""
+    section: Any = None
+    """The section's type: a `Section`, or a tuple of them for `[[name]]`."""
+    is_forge: bool = False
+    access: Callable[[Settings], dict[str, Access]]
+    """Its part of the policy, by source name; empty when it is not configured.
+
+    It raises `Problem` for settings that do not fit together.
+    """
+    open: Callable[[Config], Sequence[Source]]
+    """Called only when `access` gave something."""
+    secrets: Callable[[Settings, str], Sequence[str]] = lambda settings, role: ()
+    """The environment variables that a role needs for it."""
+    set_up: Callable[[Dialogue, Sequence[str]], Awaitable[SetUp]] | None = None
+    """Its part of `init`, given the repositories' names."""

@@ -1,0 +1,90 @@
+"""Finds the sources' folders, and joins them to the configuration."""
+
+import importlib
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
+from functools import cache
+from pathlib import Path
+from typing import get_args
+
+from contracts.envelope import Role
+from contracts.ids import split_thread
+from contracts.policy import Access
+from contracts.problems import Problem
+from services.runtime import config, redaction
+from services.runtime.config import Config, Extensions
+from services.runtime.settings import Model, Repo, Settings
+from services.sources.plugin import Plugin
+from services.sources.protocol import Forge, Refused, Source
+
+
+@cache
+def plugins() -> tuple[Plugin, ...]:
+    files = sorted(Path(__file__).parent.glob("*/plugin.py"))
+    modules = (importlib.import_module(f"{__package__}.{f.parent.name}.plugin") for f in files)
+    return tuple(module.PLUGIN for module in modules)
+
+
+def extensions() -> Extensions:
+    return Extensions({each.name: each.section for each in plugins() if each.section}, _check)
+
+
+def open_config(given: Path | None = None) -> Config:
+    """The configuration, with every secret that it names known to the redactor."""
+    opened = Config(config.find(given), extensions())
+    settings = opened.settings
+    models = (settings.models.router, settings.models.worker, settings.models.watchdog)
+    names = [name for model in models for name in _key_names(model)]
+    names += [name for role in get_args(Role) for name in secret_names(settings, role)]
+    redaction.remember_environment(names)
+    return opened
+
+
+def access(settings: Settings) -> dict[str, Access]:
+    by_source: dict[str, Access] = {}
+    for plugin in plugins():
+        for name, granted in plugin.access(settings).items():
+            if by_source.setdefault(name, granted) is not granted:
+                raise Problem(f"two sources are named `{name}`")
+    return by_source
+
+
+def secret_names(settings: Settings, role: Role) -> list[str]:
+    configured = (plugin for plugin in plugins() if plugin.access(settings))
+    return [name for plugin in configured for name in plugin.secrets(settings, role)]
+
+
+class Sources(dict[str, Source]):
+    def of_thread(self, thread: str) -> Source:
+        name, _ = split_thread(thread)
+        if name not in self:
+            raise Refused(f"The source `{name}` is not configured: add it and restart.")
+        return self[name]
+
+    def forge(self, repo: Repo) -> Forge:
+        source = self.get(repo.forge)
+        if source is None or source.forge is None:
+            raise Refused(f"The forge `{repo.forge}` is not configured: add it and restart.")
+        return source.forge
+
+
+@asynccontextmanager
+async def open_sources(opened: Config) -> AsyncIterator[Sources]:
+    configured = (plugin for plugin in plugins() if plugin.access(opened.settings))
+    sources = Sources({s.name: s for plugin in configured for s in plugin.open(opened)})
+    async with AsyncExitStack() as stack:
+        for source in sources.values():
+            stack.push_async_callback(source.close)
+        yield sources
+
+
+def _key_names(model: Model | None) -> list[str]:
+    return [model.api_key_env, *_key_names(model.fallback)] if model else []
+
+
+def _check(settings: Settings) -> None:
+    forges = [plugin.name for plugin in plugins() if plugin.is_forge]
+    for repo in settings.repos:
+        if repo.forge not in forges:
+            raise Problem(f"the forge of `{repo.name}` must be one of {', '.join(forges)}")
+    access(settings)
