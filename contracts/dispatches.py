@@ -3,7 +3,7 @@
 from typing import Literal
 
 from contracts.effects import Effect
-from contracts.envelope import Event, TextId, Value
+from contracts.envelope import Event, Tagged, TextId
 
 Stage = Literal[
     "queued", "working", "waiting", "question", "review", "held", "failed",
@@ -47,7 +47,7 @@ NoticeName = Literal[
 ]
 
 
-class Notice(Value, frozen=True, kw_only=True):
+class Notice(Tagged, frozen=True, kw_only=True):
     """An input that no person wrote. The executor words it from `prompts/`."""
 
     ticket: str

@@ -8,7 +8,7 @@ from contracts import ids, steps
 from contracts.decisions import Decided, Opening
 from contracts.dispatches import ENDED, Assigned, Dispatched, Notice, Stage, Why
 from contracts.effects import Post, Publish
-from contracts.envelope import TextId, Value
+from contracts.envelope import Tagged, TextId, Value
 from contracts.oversight import Escalated
 from contracts.policy import Mandate, Standing
 from contracts.spending import Usage
@@ -19,7 +19,7 @@ UNREAD_CONTEXT_KEPT = 30
 EFFECT_IDS_KEPT = 32
 
 
-class Message(Value, frozen=True, tag=True):
+class Message(Tagged, frozen=True):
     trigger: Trigger
     role: Literal["request", "follow_up", "context"]
     standing: Standing

@@ -14,7 +14,7 @@ REDACTED = "[redacted]"
 SHORTEST_SECRET = 8
 """Anything shorter would match ordinary words."""
 
-_SECRET_NAME = re.compile(r"(^|_)(API_KEY|TOKEN|SECRET|PASSWORD|PRIVATE_KEY|(ENCRYPT|ACCESS)_KEY)$")
+_SECRET_NAME = re.compile(r"(^|_)(TOKEN|SECRET|PASSWORD|PRIVATE_KEY|(ENCRYPT|ACCESS)_KEY)$")
 _PEM_BODY = r"(?:[A-Za-z0-9+/=:,\s]|-(?!-)|\\[rn])"
 
 # Each is tried only on texts that hold its literal start, which is many times faster than
@@ -37,7 +37,7 @@ _PATTERNS = [
         (".eyJ", r"eyJ[\w-]{8,2000}\.eyJ[\w-]{8,8000}\.[\w-]{16,}"),
         (
             "PRIVATE KEY",
-            rf"-----BEGIN [A-Z ]{{0,20}}PRIVATE KEY-----{_PEM_BODY}{{32,}}(?:-----END [A-Z ]+-----)?",
+            rf"-----BEGIN [A-Z ]{{0,20}}PRIVATE KEY-----{_PEM_BODY}{{32,}}(-----END [A-Z ]+-----)?",
         ),
     ]
 ]
@@ -59,8 +59,11 @@ def remember(*secrets: str) -> None:
 
 def remember_environment(also: Iterable[str] = ()) -> None:
     """Every variable that is named like a secret, and those that the settings name."""
-    names = {*also, *filter(_SECRET_NAME.search, os.environ)}
-    remember(*(os.environ.get(name, "") for name in names))
+    remember(*(os.environ.get(name, "") for name in also))
+    for name, value in os.environ.items():
+        # A development password such as "postgres" is also a word that code needs.
+        if name.endswith("_API_KEY") or (_SECRET_NAME.search(name) and len(value) >= 16):
+            remember(value)
 
 
 def redact_keys(text: str) -> str:

@@ -1,0 +1,115 @@
+import asyncio
+import json
+
+import pytest
+
+from contracts import events
+from contracts.decisions import Filtered, PolicyAdopted
+from contracts.oversight import Unreadable
+from contracts.problems import Problem
+from contracts.triggers import Trigger
+from services.runtime import streams
+from services.runtime.reader import Reader
+from services.runtime.texts import CHUNK_BYTES, ERASED, Texts
+from tests.support.system import running
+from tests.support.values import a_policy, a_trigger
+
+
+@pytest.fixture
+async def system(tmp_path):
+    async with running(tmp_path, roles=()) as system:
+        yield system
+
+
+async def test_of_twins_that_take_the_same_number_one_wins(system):
+    log, _ = await system.as_role("router")
+    rivals = [PolicyAdopted(id="D-1", policy=a_policy(version=str(n))) for n in range(20)]
+    outcomes = await asyncio.gather(*map(log.append, rivals))
+    await system.reader.catch_up()
+    assert [o.won for o in outcomes].count(True) == 1
+    assert {o.seq for o in outcomes} == {1}
+    assert system.state.policy.version == str([o.won for o in outcomes].index(True))
+
+
+async def test_a_duplicate_trigger_is_refused_however_much_log_follows(system):
+    log, _ = await system.as_role("ingest")
+    first = a_trigger()
+    assert (await log.append(first)).won
+    await asyncio.gather(*(log.append(a_trigger()) for _ in range(2500)))
+    assert await log.append(first) == (1, False)
+    await system.reader.catch_up()
+    assert len({event.id for event in system.events}) == len(system.events) == 2501
+
+
+@pytest.mark.parametrize(
+    "subject",
+    ["log.router.D.1", "text.r.00", "$JS.API.STREAM.DELETE.LOG", "$JS.API.STREAM.UPDATE.LOG"],
+)
+async def test_a_role_publishes_only_as_itself(system, subject):
+    log, _ = await system.as_role("executor")
+    await log._connection.publish(subject, b"{}")
+    await system.until(lambda: "permissions violation" in str(log._connection.last_error))
+    assert await streams.last_sequence(system.connection, streams.LOG) == 0
+
+
+async def test_an_event_that_its_writer_may_not_write_is_parked_and_decides_nothing(system):
+    log, _ = await system.as_role("executor")
+    forged = PolicyAdopted(id="D-1", policy=a_policy(), writer="executor", version=1)
+    await streams.create(log._connection, "log.executor.D.1", events.encode(forged))
+    await system.reader.catch_up()
+    assert (system.state.policy, system.state.decisions) == (None, 0)
+    assert isinstance(system.state.parked["log.executor.D.1"], Unreadable)
+
+
+async def test_junk_under_a_number_does_not_block_its_writer(system):
+    log, _ = await system.as_role("router")
+    await streams.create(log._connection, "log.router.D.1", b"\xff")
+    await system.reader.catch_up()
+    assert system.state.decisions == 1
+    assert (await log.append(Filtered(id="D-2", reasons={}))).won
+
+
+def test_a_newer_format_is_refused_rather_than_skipped():
+    newer = json.dumps({"kind": "unheard_of", "id": "D-1", "version": 99}).encode()
+    with pytest.raises(Problem, match="upgrade superagent"):
+        events.decode("log.router.D.1", newer)
+
+
+@pytest.mark.parametrize("size", [0, 5, CHUNK_BYTES, 2 * CHUNK_BYTES + 1])
+async def test_a_blob_comes_back_whole(system, size):
+    data = bytes(range(256)) * (size // 256) + b"x" * (size % 256)
+    assert await system.texts.get_blob(await system.texts.put_blob(data)) == data
+
+
+async def test_a_text_named_by_its_cause_keeps_its_first_words(system):
+    first = await system.texts.put("first", cause="tr-1")
+    assert await system.texts.put("second", cause="tr-1") == first
+    assert await system.texts.get(first) == "first"
+    other = Texts(system.connection, "operator")
+    assert await other.get_all(first, "tx-o" + "0" * 16, "text.>") == ["first", ERASED, ERASED]
+
+
+async def test_a_snapshot_is_used_for_its_own_log_only(system, tmp_path):
+    log, _ = await system.as_role("ingest")
+    await log.append(a_trigger())
+    reader = Reader(system.connection, tmp_path / "snapshot")
+    reading = asyncio.create_task(reader.run())
+    await reader.catch_up()
+    await reader.save_snapshot()
+    reading.cancel()
+
+    same = Reader(system.connection, tmp_path / "snapshot")
+    await same.load_snapshot()
+    assert (same.applied, same.state) == (1, reader.state)
+    async with running(tmp_path / "other", roles=()) as other:
+        foreign = Reader(other.connection, tmp_path / "snapshot")
+        await foreign.load_snapshot()
+        assert foreign.applied == 0
+
+
+async def test_what_is_said_becomes_a_redacted_trigger(system):
+    await system.start("ingest")
+    trigger = await system.say(f"/stop T-7 ghp_{'a1' * 18}", thread="main")
+    assert isinstance(trigger, Trigger)
+    assert (trigger.thread, trigger.command, trigger.references) == ("local:main", "stop", ("T-7",))
+    assert await system.texts.get(trigger.text) == "/stop T-7 [redacted]"
