@@ -35,6 +35,8 @@ class Remark(Value, frozen=True, kw_only=True):
 
 class Step(Event, frozen=True, kw_only=True):
     ticket: str
+    spills: tuple[str, ...] = ()
+    """Texts and blobs that this step stored and its text only names, such as a long output."""
 
 
 class Heard(Step, frozen=True, kw_only=True):

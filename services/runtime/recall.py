@@ -1,0 +1,56 @@
+"""Asking the projector. An answer reflects all that the log held when it was asked."""
+
+from typing import Any, Generic, TypeVar
+
+import msgspec
+import nats.errors
+from nats.aio.client import Client
+
+from contracts.cards import Card, Hit, Recall, Search
+from contracts.problems import Problem
+from contracts.walls import Walls
+
+_ANSWER_SECONDS = 15.0
+_Value = TypeVar("_Value")
+
+
+class ProjectorDown(Problem):
+    pass
+
+
+class Answer(msgspec.Struct, Generic[_Value]):
+    value: _Value | None = None
+    problem: str = ""
+
+
+async def ask(
+    connection: Client, topic: str, question: object, kind: Any, seconds: float = _ANSWER_SECONDS
+) -> Any:
+    """Returns a value of that `kind`, or None. The projector's refusal is raised as a `Problem`."""
+    try:
+        reply = await connection.request(
+            f"ask.projector.{topic}", msgspec.json.encode(question), seconds
+        )
+    except (nats.errors.Error, TimeoutError):
+        raise ProjectorDown("The projector does not answer: check `superagent status`.") from None
+    answer = msgspec.json.decode(reply.data, type=Answer[kind])
+    if answer.problem:
+        raise Problem(answer.problem)
+    return answer.value
+
+
+async def recall(connection: Client, id: str, walls: Walls | None, offset: int = 0) -> Card | None:
+    """None both for what does not exist and for what is beyond the walls.
+
+    Only the operator and the panel may pass no walls.
+    """
+    topic = "recall" if walls else "show"
+    card: Card | None = await ask(connection, topic, Recall(id, walls, offset), Card)
+    return card
+
+
+async def search(connection: Client, query: str, walls: Walls | None, limit: int = 10) -> list[Hit]:
+    """The best matches first."""
+    topic = "search" if walls else "find"
+    hits: list[Hit] = await ask(connection, topic, Search(query, walls, limit), list[Hit])
+    return hits
