@@ -1,1 +1,3 @@
 """The processes of superagent and the I/O that they share."""
+
+VERSION = "0.1.0"

@@ -1,0 +1,81 @@
+"""The `superagent` command. Each command's module is imported only when it is called."""
+
+import inspect
+import os
+import signal
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+from cyclopts import App, CycloptsError, Group, Parameter
+
+from contracts.problems import Problem
+from services import VERSION
+from services.cli import options
+
+_RUN, _WORK, _LOOK, _KEEP = (
+    Group(name, sort_key=order)
+    for order, name in enumerate(("Set up and run", "Work", "Look", "Maintain"))
+)
+
+# The name, its `module:function` in this package, its group, and its line in --help.
+_COMMANDS: list[tuple[str, str, Group, str]] = [
+    ("up", "running:up", _RUN, "Run everything, with a broker of its own."),
+    ("serve", "running:serve", _RUN, "Run one service."),
+]
+
+app = App(
+    name="superagent",
+    help="One always-on teammate for a development team: requests in, pull requests out.",
+    version=VERSION,
+    help_format="markdown",
+    default_parameter=Parameter(negative=()),
+)
+for _order, (_name, _target, _group, _summary) in enumerate(_COMMANDS):
+    app.command(
+        f"{__package__}.{_target}", name=_name, group=_group, help=_summary, sort_key=_order
+    )
+app.register_install_completion_command(help="Install completion for your shell.")
+
+
+@app.meta.default
+def _launch(
+    *words: Annotated[str, Parameter(show=False, allow_leading_hyphen=True)],
+    config: Annotated[Path | None, Parameter(group="Options")] = None,
+) -> Any:
+    """
+    Parameters
+    ----------
+    config
+        The configuration file. Otherwise SUPERAGENT_CONFIG, or ./superagent.toml.
+    """
+    options.config_path = config
+    command, bound, _ = app.parse_args(words, print_error=False, exit_on_error=False)
+    result = command(*bound.args, **bound.kwargs)
+    if inspect.iscoroutine(result):
+        import uvloop
+
+        return uvloop.run(result)
+    return result
+
+
+def main() -> None:
+    """A command returns its exit status, or None for 0."""
+    try:
+        status = app.meta(print_error=False, exit_on_error=False, result_action="return_value")
+        sys.stdout.flush()
+    except CycloptsError as error:
+        print(f"{error} See `superagent --help`.", file=sys.stderr)
+        status = 2
+    except Problem as problem:
+        from services.runtime.redaction import redact
+
+        print(redact(str(problem)), file=sys.stderr)
+        status = 1
+    except KeyboardInterrupt:
+        status = 128 + signal.SIGINT
+    except BrokenPipeError:
+        # As with `| head`. Python would flush again at exit, and complain.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        status = 128 + signal.SIGPIPE
+    sys.exit(status)
