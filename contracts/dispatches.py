@@ -4,6 +4,7 @@ from typing import Literal
 
 from contracts.effects import Effect
 from contracts.envelope import Event, Tagged, TextId
+from contracts.triggers import Pull
 
 Stage = Literal[
     "queued", "working", "waiting", "question", "review", "held", "failed",
@@ -88,3 +89,5 @@ class Dispatched(Dispatch, frozen=True, kw_only=True):
     approval: str = ""
     """The trigger in which an allowed person approved the pull request."""
     runner: str = ""
+    pull: Pull | None = None
+    """The ticket's pull request, as a later trigger showed it."""

@@ -71,6 +71,9 @@ def _notify(state: State, notice: dispatches.Notice, time: float) -> None:
 
 def _triggered(state: State, trigger: Trigger) -> None:
     state.unrouted[trigger.id] = Unrouted(trigger)
+    if trigger.addressed == "agent" and trigger.anchor:
+        _owe(state, Duty(cause=trigger, trigger=trigger))  # A reaction waits for no model.
+        state.revision += 1
     if trigger.what in SPOKEN and trigger.text:
         line = Line(trigger.id, trigger.actor.name, trigger.text, trigger.actor.teammate)
         _remember(state.recent, trigger.thread, line, RECENT_LINES)

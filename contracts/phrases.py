@@ -62,9 +62,9 @@ _WORDS: dict[str, tuple[str, str]] = {
         "The policy no longer allows {ticket}. Ask again as a new request.",
         "当前策略已不允许 {ticket}。请重新发起请求。",
     ),
-    "unknown_runner": (
-        "{ticket} waits for the runner `{runner}`, which is offline or cannot take {repo}.",
-        "{ticket} 正在等待执行机 `{runner}`：它不在线，或不能处理 {repo}。",
+    "runner_offline": (
+        "It waits for a runner that can take {repo}.",
+        "正在等待可以处理 {repo} 的执行机上线。",
     ),
     "stage_queued": ("{ticket} is queued.", "{ticket} 正在排队。"),
     "stage_working": ("{ticket} is being worked on.", "{ticket} 正在处理。"),

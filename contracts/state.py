@@ -47,7 +47,17 @@ class Unrouted(Value, frozen=True):
 class Duty(Value, frozen=True, kw_only=True):
     """Owed by the dispatcher: one `Dispatched` with this cause and ticket."""
 
-    cause: Delivered | Decided | Deferred | Reported | Touched | Settled | Commanded | Escalated
+    cause: (
+        Trigger
+        | Delivered
+        | Decided
+        | Deferred
+        | Reported
+        | Touched
+        | Settled
+        | Commanded
+        | Escalated
+    )
     ticket: str = ""
     trigger: Trigger | None = None
     delivery: Delivery | None = None
@@ -111,7 +121,7 @@ class State(Struct, kw_only=True):
     touched: list[str] = []
     """Tickets that the latest event changed."""
     revision: int = 0
-    """Counts events other than triggers and their filtering, which most services can sleep on."""
+    """Stands still for chatter and its filtering, which most services can sleep through."""
 
     def live_tickets(self) -> list[Ticket]:
         return [self.tickets[ticket] for ticket in self.live]

@@ -113,3 +113,7 @@ class Reported(Step, frozen=True, kw_only=True):
     until: float = 0.0
     waits_for: str = ""
     """A `waiting` ticket wakes at `until`, or when the ticket `waits_for` has ended."""
+
+    @property
+    def is_silent(self) -> bool:
+        return self.state == "ready" and not (self.message or self.change or self.remarks)

@@ -16,7 +16,6 @@ from contracts.steps import Reported
 from contracts.triggers import Pull, Trigger
 
 UNREAD_CONTEXT_KEPT = 30
-EFFECT_IDS_KEPT = 32
 
 
 class Message(Tagged, frozen=True):
@@ -71,6 +70,7 @@ class Ticket(Value, frozen=True, kw_only=True):
     files: tuple[str, ...] = ()
     overlaps: tuple[str, ...] = ()
     report: Reported | None = None
+    """The latest that said anything."""
     reported: bool = False
     """In this round."""
 
@@ -86,7 +86,7 @@ class Ticket(Value, frozen=True, kw_only=True):
     spent: Usage = Usage()
     extensions: int = 0
     confirmed: bool = False
-    """Whether those who wait for a reply have been told that it takes a while."""
+    """Whether those who wait for a reply have been told anything."""
     has_spoken: bool = False
     effect_ids: tuple[str, ...] = ()
     escalations: int = 0
@@ -168,16 +168,17 @@ def dispatched(ticket: Ticket, event: Dispatched, cause: Trigger | None) -> Tick
         ticket = replace(ticket, stage=event.stage, why=event.why, since=event.time)
     if event.answered:
         unanswered = tuple(each for each in ticket.inputs if each.number > event.answered)
-        ticket = replace(ticket, inputs=unanswered, confirmed=False)
+        ticket = replace(ticket, inputs=unanswered)
     for effect in event.effects:
-        ticket = replace(ticket, effect_ids=(*ticket.effect_ids, effect.id)[-EFFECT_IDS_KEPT:])
         if isinstance(effect, Publish):
             ticket = replace(ticket, publish=effect)
         elif isinstance(effect, Post):
-            confirmed = ticket.confirmed or effect.purpose == "confirmation"
-            ticket = replace(ticket, has_spoken=True, confirmed=confirmed)
+            ticket = replace(ticket, confirmed=True, has_spoken=True)
     return replace(
         ticket,
+        confirmed=ticket.confirmed and not event.answered,
+        effect_ids=(*ticket.effect_ids, *(e.id for e in event.effects if e.ticket)),
+        pull=event.pull or ticket.pull,
         seen=max(ticket.seen, event.seen),
         urgent=ticket.urgent or event.urgent,
         extensions=ticket.extensions + (event.extends == "budget"),
@@ -204,5 +205,6 @@ def stepped(ticket: Ticket, step: steps.Step) -> Ticket:
             inputs = tuple(each for each in ticket.inputs if each.content is not returned)
             return replace(ticket, inputs=inputs)
         case steps.Reported():
-            return replace(ticket, report=step, reported=True, job_ended=False)
+            report = ticket.report if step.is_silent else step
+            return replace(ticket, report=report, reported=True, job_ended=False)
     return ticket

@@ -1,0 +1,52 @@
+"""`decide`: the one event that answers a duty."""
+
+from contracts import ids
+from contracts.decisions import Decided, Deferred, Delivered
+from contracts.dispatches import Dispatched
+from contracts.effects import Effect, Settled
+from contracts.oversight import Commanded, Escalated
+from contracts.phrases import phrase
+from contracts.policy import standing
+from contracts.state import Duty
+from contracts.steps import Reported, Touched
+from contracts.triggers import Trigger
+from services.dispatcher import people, reports
+from services.dispatcher.plan import Moment, Plan, reaction, reply
+
+
+def decide(moment: Moment, duty: Duty) -> Dispatched:
+    cause = duty.cause
+    if not duty.ticket:
+        effect = duty.trigger and _without_a_ticket(moment, duty, duty.trigger)
+        effects = (effect,) if effect else ()
+        return Dispatched(id=moment.next_id, cause=cause.id, ticket="", effects=effects)
+    plan = Plan(moment, moment.state.tickets[duty.ticket], cause.id)
+    match cause:
+        case Delivered() | Decided() if duty.trigger and duty.delivery:
+            people.on_delivery(plan, duty.trigger, duty.delivery, cause.standing)
+        case Reported():
+            reports.on_report(plan, cause)
+        case Touched():
+            reports.on_touched(plan, cause)
+        case Settled():
+            reports.on_published(plan, cause)
+        case Commanded():
+            people.on_order(plan, cause)
+        case Escalated():
+            people.on_escalation(plan, cause)
+    return plan.event
+
+
+def _without_a_ticket(moment: Moment, duty: Duty, trigger: Trigger) -> Effect | None:
+    name = ids.effect_id(trigger.id, duty.cause.kind)
+    match duty.cause:
+        case Trigger() if standing(moment.policy, trigger) == "allowed":
+            return reaction(trigger)
+        case Decided(answer=answer) if answer:
+            return reply(trigger, name, "answer", text=answer)
+        case Delivered():
+            return reply(trigger, name, "status", lead=phrase("no_ticket"))
+        case Deferred(problem=problem) if waiting := moment.state.unrouted.get(trigger.id):
+            name = ids.effect_id(name, str(len(waiting.returned_by)))
+            return reply(trigger, name, "problem", lead=phrase("deferred"), text=problem)
+    return None

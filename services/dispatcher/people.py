@@ -1,0 +1,146 @@
+"""What people's messages and commands, and the watchdog's word, do to a ticket."""
+
+from contracts.decisions import Delivery
+from contracts.oversight import Commanded, Escalated
+from contracts.phrases import Phrase, phrase
+from contracts.policy import Standing, mandate_stands
+from contracts.triggers import Trigger
+from services.dispatcher import pulls
+from services.dispatcher.plan import Plan, may_speak, reaction
+from services.dispatcher.reports import publish_again
+
+_UNDER_WAY = ("queued", "working", "waiting")
+
+
+def on_delivery(plan: Plan, trigger: Trigger, delivery: Delivery, standing: Standing) -> None:
+    ticket = plan.ticket
+    reacted = trigger.addressed == "agent" and standing == "allowed"
+    quiet = delivery.role == "fact" or not (may_speak(ticket) or trigger.command)
+    if trigger.anchor and not (reacted or quiet):
+        plan.order(reaction(trigger, ticket.branch))
+    match delivery.role:
+        case "request" | "follow_up":
+            if ticket.red_heads:
+                plan.record(red_heads=())
+            if trigger.verdict == "approved" and standing == "allowed":
+                plan.record(approval=trigger.id if pulls.is_own(ticket, trigger) else "")
+        case "stop":
+            _stop(plan)
+        case "command":
+            _on_command(plan, trigger, standing)
+        case "fact" if pulls.is_own(ticket, trigger):
+            pulls.on_fact(plan, trigger, standing)
+        case "fact" if trigger.what == "recall":
+            _on_recall(plan, trigger)
+        case "fact" if trigger.what in ("closed", "merged") and standing != "outsider":
+            _on_thread_closed(plan, trigger)
+
+
+def on_order(plan: Plan, command: Commanded) -> None:
+    if command.order == "move":
+        _move(plan, command.argument)
+    else:
+        _obey(plan, command.order)
+
+
+def on_escalation(plan: Plan, escalation: Escalated) -> None:
+    ticket = plan.ticket
+    if ticket.stage not in _UNDER_WAY or ticket.why == "delivering":
+        return
+    if escalation.level == "hold":
+        plan.halt("held", "watchdog")
+        lead = phrase("watchdog", ticket=ticket.id)
+        plan.tell("problem", lead=lead, text=escalation.evidence, notes=(phrase("how_to_retry"),))
+    else:
+        plan.notify(escalation.level, about=escalation.id, text=escalation.evidence)
+
+
+def _on_command(plan: Plan, trigger: Trigger, standing: Standing) -> None:
+    if trigger.command in ("continue", "release") and standing != "allowed":
+        plan.post(trigger, "answer", lead=phrase("not_allowed", command=trigger.command))
+    elif trigger.command == "status":
+        _post_status(plan, trigger)
+    elif refusal := _obey(plan, trigger.command or ""):
+        plan.post(trigger, "answer", lead=refusal)
+    elif not trigger.anchor and trigger.command == "stop":
+        plan.post(trigger, "status", lead=phrase("stage_stopped", ticket=plan.ticket.id))
+
+
+def _post_status(plan: Plan, trigger: Trigger) -> None:
+    ticket = plan.ticket
+    notes = (phrase("pull", url=ticket.pull.url),) if ticket.pull else ()
+    plan.post(trigger, "status", lead=_where_it_stands(plan), text=ticket.title, notes=notes)
+
+
+def _where_it_stands(plan: Plan) -> Phrase:
+    ticket = plan.ticket
+    key = ticket.why if ticket.why in ("budget", "day_budget") else f"stage_{ticket.stage}"
+    return phrase(key, ticket=ticket.id)
+
+
+def _obey(plan: Plan, order: str) -> Phrase | None:
+    """Returns what to answer if the order cannot be followed."""
+    ticket = plan.ticket
+    match order:
+        case "stop" if not ticket.ended:
+            _stop(plan)
+        case "urgent" if not ticket.ended:
+            plan.record(urgent=True)
+        case "release" if ticket.why == "protected":
+            publish_again(plan, released=True)
+        case "continue" if ticket.why in ("budget", "day_budget"):
+            plan.record(extends=ticket.why)
+            plan.move("queued")
+        case "retry" | "continue":
+            return _retry(plan)
+        case _:
+            return _where_it_stands(plan)
+    return None
+
+
+def _retry(plan: Plan) -> Phrase | None:
+    ticket, policy = plan.ticket, plan.moment.policy
+    if ticket.stage in _UNDER_WAY or ticket.why in ("budget", "day_budget", "protected"):
+        return _where_it_stands(plan)
+    if ticket.ended and not mandate_stands(policy, ticket.mandate, ticket.origin, ticket.repo):
+        return phrase("mandate_lapsed", ticket=ticket.id)
+    if ticket.why == "delivery":
+        publish_again(plan)
+    elif (ticket.stage, ticket.why) == ("question", "closed"):
+        publish_again(plan, reopen=True)
+    else:
+        plan.move("queued")
+        plan.record(red_heads=())
+        plan.notify("retry")
+    return None
+
+
+def _stop(plan: Plan) -> None:
+    if not plan.ticket.ended:
+        plan.halt("stopped", "person")
+
+
+def _move(plan: Plan, runner: str) -> None:
+    plan.record(runner=runner)
+    if plan.ticket.at_work or plan.ticket.jobs:
+        plan.move("queued")
+
+
+def _on_recall(plan: Plan, recall: Trigger) -> None:
+    """Cancels the recalled request and nothing else."""
+    ticket = plan.ticket
+    was_origin = recall.about == ticket.origin.id
+    if ticket.ended or not (was_origin or ticket.message(recall.about)):
+        return
+    if was_origin and not ticket.publish and ticket.last_ask.id == ticket.origin.id:
+        plan.halt("stopped", "recalled")
+    else:
+        plan.notify("recalled", about=recall.about, wakes=ticket.stage == "working")
+
+
+def _on_thread_closed(plan: Plan, trigger: Trigger) -> None:
+    """Nobody will answer on a closed issue, so what waits there should not wait for ever."""
+    ticket = plan.ticket
+    stuck = ticket.stage in ("question", "failed", "held") and ticket.pull is None
+    if stuck and trigger.thread == ticket.origin.thread:
+        plan.halt("dropped", "closed")

@@ -1,0 +1,94 @@
+"""Gathers all that follows from one cause into one `Dispatched`."""
+
+import itertools
+from collections.abc import Iterable
+from typing import Any
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from contracts import ids
+from contracts.dispatches import Dispatched, Notice, NoticeName, Stage, Why
+from contracts.effects import Effect, Post, Purpose, React
+from contracts.policy import Policy
+from contracts.state import State
+from contracts.tickets import Input, Message, Ticket
+from contracts.triggers import Trigger
+from services.runtime.settings import Settings
+
+
+class Moment(Struct, frozen=True):
+    """All that the dispatcher's rules may look at."""
+
+    state: State
+    policy: Policy
+    settings: Settings
+    now: float
+
+    @property
+    def next_id(self) -> str:
+        return ids.dispatch_id(self.state.dispatches + 1)
+
+
+def reaction(trigger: Trigger, *why: str) -> React:
+    """It names no ticket, so that a stop does not cancel its own acknowledgement."""
+    name = ids.effect_id(trigger.id, "reaction", *why)
+    return React(id=name, thread=trigger.thread, anchor=trigger.anchor)
+
+
+def reply(to: Trigger, name: str, purpose: Purpose, **content: Any) -> Post:
+    place: dict[str, Any] = {"thread": to.thread, "anchor": to.anchor, "language": to.language}
+    return Post(id=name, purpose=purpose, **place | content)
+
+
+def triggers_of(inputs: Iterable[Input]) -> list[Trigger]:
+    return [each.content.trigger for each in inputs if isinstance(each.content, Message)]
+
+
+def may_speak(ticket: Ticket) -> bool:
+    """Proactive work is silent until it has a result, or someone turns to it."""
+    addressed = any(trigger.addressed == "agent" for trigger in triggers_of(ticket.asks()))
+    return ticket.mandate.strength == "explicit" or ticket.has_spoken or addressed
+
+
+class Plan:
+    def __init__(self, moment: Moment, ticket: Ticket, cause: str = "") -> None:
+        self.moment = moment
+        self.ticket = ticket
+        self.event = Dispatched(id=moment.next_id, cause=cause, ticket=ticket.id)
+
+    def record(self, **facts: Any) -> None:
+        self.event = replace(self.event, **facts)
+
+    def move(self, stage: Stage, why: Why = "") -> None:
+        self.record(stage=stage, why=why)
+
+    def halt(self, stage: Stage, why: Why) -> None:
+        """Moves it, and lets nothing that has already arrived start it again."""
+        self.record(stage=stage, why=why, seen=self.ticket.input_count)
+
+    def order(self, effect: Effect) -> None:
+        self.record(effects=(*self.event.effects, effect))
+
+    def notify(self, name: NoticeName, **content: Any) -> None:
+        notice = Notice(name=name, **{"ticket": self.ticket.id} | content)
+        self.record(notices=(*self.event.notices, notice))
+
+    def effect_id(self, *cause: str) -> str:
+        """The same after a restore, and never one that this ticket has used."""
+        names = (ids.effect_id(self.ticket.branch, *cause, str(n)) for n in itertools.count())
+        return next(name for name in names if name not in self.ticket.effect_ids)
+
+    def post(self, to: Trigger, purpose: Purpose, **content: Any) -> None:
+        name = self.effect_id(to.id, purpose, content.get("thread", to.thread))
+        self.order(reply(to, name, purpose, ticket=self.ticket.id, **content))
+
+    def askers(self, upto: int | None = None) -> list[Trigger]:
+        """The latest unanswered message of each thread; failing that, whoever asked last."""
+        by_thread = {trigger.thread: trigger for trigger in triggers_of(self.ticket.asks(upto))}
+        return list(by_thread.values()) or [self.ticket.last_ask]
+
+    def tell(self, purpose: Purpose, **content: Any) -> None:
+        if may_speak(self.ticket):
+            for asker in self.askers():
+                self.post(asker, purpose, **content)

@@ -1,0 +1,127 @@
+"""What happens on a ticket's pull request: CI, conflicts, approval, merge and close."""
+
+from msgspec.structs import replace
+
+from contracts.effects import Merge
+from contracts.ids import split_thread
+from contracts.phrases import phrase
+from contracts.policy import Standing
+from contracts.tickets import Ticket
+from contracts.triggers import Pull, Trigger
+from services.dispatcher.plan import Plan
+
+CI_ATTEMPTS = 3
+
+
+def is_own(ticket: Ticket, trigger: Trigger) -> bool:
+    """A fork can give its branch any name."""
+    if pull := trigger.pull:
+        superseded = ticket.pull is not None and pull.number < ticket.pull.number
+        return pull.branch == ticket.branch and not pull.fork and not superseded
+    return trigger.branch == ticket.branch
+
+
+def rest(plan: Plan) -> None:
+    """Where a ticket stands when its worker has nothing left to do."""
+    ticket = plan.ticket
+    if not (ticket.pull and ticket.pull.state == "open"):
+        plan.move("done")
+    elif len(ticket.red_heads) > CI_ATTEMPTS:
+        plan.move("held", "ci")
+    else:
+        plan.move("review")
+        _try_merge(plan, ticket.approval, ticket.last_ask)
+
+
+def on_fact(plan: Plan, trigger: Trigger, standing: Standing) -> None:
+    ticket, pull = plan.ticket, trigger.pull
+    if trigger.what in ("merged", "closed") and pull:
+        _on_end(plan, trigger, pull)
+    elif trigger.what == "reopened" and pull:
+        plan.record(pull=pull)
+        if (ticket.stage, ticket.why) == ("dropped", "closed"):
+            plan.move("review")
+    elif ticket.ended or (pull and pull.state != "open"):
+        return
+    elif trigger.what == "ci" and _is_current(ticket, trigger):
+        _on_ci(plan, trigger)
+    elif trigger.what == "conflict":
+        plan.notify("conflict", about=trigger.id, text=trigger.text)
+    elif trigger.verdict == "approved" and standing == "allowed":
+        plan.record(approval=trigger.id)
+        if ticket.stage == "review":
+            _try_merge(plan, trigger, trigger)
+
+
+def _is_current(ticket: Ticket, trigger: Trigger) -> bool:
+    ours = ticket.publish.change.commit if ticket.publish else ""
+    if trigger.pull is None or ticket.why == "delivering":
+        return trigger.head == ours
+    return trigger.head == trigger.pull.head
+
+
+def _on_ci(plan: Plan, trigger: Trigger) -> None:
+    ticket = plan.ticket
+    if trigger.verdict == "passed":
+        plan.record(red_heads=())
+        if ticket.stage == "review" or ticket.why == "ci":
+            plan.move("review")
+            _try_merge(plan, ticket.approval, trigger)
+    elif trigger.verdict == "failed":
+        _on_red(plan, trigger)
+
+
+def _on_red(plan: Plan, trigger: Trigger) -> None:
+    """Attempts are counted by commit, so that five failing jobs are one attempt."""
+    ticket = plan.ticket
+    is_new = trigger.head not in ticket.red_heads
+    attempts = len(ticket.red_heads)
+    plan.notify(
+        "ci_failed", about=trigger.id, text=trigger.text, wakes=is_new and attempts < CI_ATTEMPTS
+    )
+    if is_new:
+        plan.record(red_heads=(*ticket.red_heads, trigger.head))
+    if is_new and attempts == CI_ATTEMPTS:
+        if ticket.stage == "review":
+            plan.move("held", "ci")
+        plan.tell("problem", lead=phrase("ci_gave_up", ticket=ticket.id, attempts=CI_ATTEMPTS))
+
+
+def _try_merge(plan: Plan, approval: Trigger | None, cause: Trigger) -> None:
+    """The courier checks every condition again, against the forge as it then stands."""
+    ticket = plan.ticket
+    repo = plan.moment.settings.repo(ticket.repo)
+    if repo and repo.auto_merge and approval and ticket.pull:
+        plan.order(
+            Merge(
+                id=plan.effect_id(cause.id, "merge"),
+                thread=ticket.pull.thread,
+                ticket=ticket.id,
+                repo=ticket.repo,
+                branch=ticket.branch,
+                head=approval.head,
+                approver=approval.actor,
+            )
+        )
+
+
+def _on_end(plan: Plan, trigger: Trigger, pull: Pull) -> None:
+    ticket, merged = plan.ticket, trigger.what == "merged"
+    known = ticket.pull
+    if known and known.number == pull.number and known.state != "open":
+        return
+    plan.record(pull=replace(pull, state="merged" if merged else "closed"))
+    if ticket.ended:
+        return
+    if not merged:
+        plan.halt("dropped", "closed")
+    elif not (ticket.asks() and ticket.stage in ("queued", "working", "waiting")):
+        plan.halt("done", "merged")
+    # Otherwise someone's follow-up is under way, and will become a new pull request.
+    forge, _ = split_thread(pull.thread)
+    known_in = {each.thread: each for each in (ticket.last_ask, ticket.origin)}
+    for thread in ticket.threads:
+        if split_thread(thread)[0] != forge:
+            asker = known_in.get(thread) or replace(ticket.origin, anchor="")
+            lead = phrase(trigger.what, ticket=ticket.id, url=pull.url)
+            plan.post(asker, "closing", thread=thread, lead=lead)

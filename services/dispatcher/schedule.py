@@ -1,0 +1,189 @@
+"""What time and free slots make due: rounds, hand-overs, reminders and confirmations."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from msgspec import Struct
+
+from contracts.dispatches import Assigned, Dispatch
+from contracts.phrases import phrase
+from contracts.presence import Presence
+from contracts.state import SECONDS_A_DAY
+from contracts.tickets import Message, Ticket
+from services.dispatcher.plan import Moment, Plan, may_speak
+
+
+class Crew(Struct, frozen=True):
+    """Who is heard from. Just after a start, silence does not yet mean that one is gone."""
+
+    executors: dict[str, Presence]
+    runners: dict[str, Presence]
+    knows_executors: bool = True
+    knows_runners: bool = True
+
+
+def due(moment: Moment, crew: Crew) -> Dispatch | None:
+    """The next thing to append, most pressing first."""
+    parked = moment.state.parked_tickets()
+    tickets = [t for t in moment.state.live_tickets() if t.id not in parked]
+    return next(_all_due(moment, crew, tickets), None)
+
+
+def next_deadline(moment: Moment) -> float | None:
+    times = (
+        time
+        for ticket in moment.state.live_tickets()
+        for time in (_confirmation_time(moment, ticket), _waking_time(ticket))
+        if time and time > moment.now
+    )
+    return min(times, default=None)
+
+
+def _all_due(moment: Moment, crew: Crew, tickets: list[Ticket]) -> Iterator[Dispatch]:
+    working = [ticket for ticket in tickets if ticket.stage == "working"]
+    if not moment.state.paused:
+        wanting = [ticket for ticket in tickets if _wants_round(moment, ticket)]
+        yield from _rounds(moment, crew, sorted(wanting, key=_precedence), working)
+    for ticket in tickets:
+        if ticket.at_work or ticket.jobs:
+            yield from _cover(moment, crew, ticket, working)
+        if ticket.stage == "waiting":
+            yield from _wake(moment, ticket)
+        if 0 < _confirmation_time(moment, ticket) <= moment.now:
+            yield _confirm(moment, ticket)
+
+
+def _unseen(ticket: Ticket) -> list[object]:
+    return [i.content for i in ticket.inputs if i.number > ticket.seen and i.content.wakes]
+
+
+def _has_follow_up(ticket: Ticket) -> bool:
+    return any(isinstance(content, Message) for content in _unseen(ticket))
+
+
+def _wants_round(moment: Moment, ticket: Ticket) -> bool:
+    match ticket.stage, ticket.why:
+        case ("queued", _) | (_, "runner_offline"):
+            return True
+        case ("working", _) | (_, "delivering" | "budget"):
+            return False
+        case _, "day_budget":
+            day = moment.state.today(moment.now)
+            return day.extended > ticket.since or day.number > ticket.since // SECONDS_A_DAY
+        case (("waiting" | "review"), _):
+            return bool(_unseen(ticket)) or (ticket.stage == "waiting" and ticket.job_ended)
+    return _has_follow_up(ticket)
+
+
+def _precedence(ticket: Ticket) -> tuple[bool, bool, float]:
+    return not ticket.urgent, ticket.mandate.strength == "inferred", ticket.opened
+
+
+def _rounds(
+    moment: Moment, crew: Crew, wanting: list[Ticket], working: list[Ticket]
+) -> Iterator[Dispatch]:
+    load = Counter(ticket.runner for ticket in working)
+    for ticket in wanting:
+        able = [
+            runner
+            for runner in crew.runners.values()
+            if runner.ready and ticket.repo in runner.repos and ticket.runner in ("", runner.name)
+        ]
+        free = [runner.name for runner in able if not 0 < runner.slots <= load[runner.name]]
+        if free and _has_slot(moment, ticket, working) and (executor := _idlest(crew, working)):
+            runner = min(free, key=lambda name: (load[name], name))
+            yield Assigned(
+                id=moment.next_id,
+                ticket=ticket.id,
+                executor=_kept_executor(crew, ticket) or executor,
+                runner=runner,
+                round=ticket.round + 1,
+            )
+        elif not able and crew.knows_runners:
+            if ticket.why != "runner_offline":
+                yield _runner_offline(moment, ticket)
+        elif ticket.stage != "queued" and (able or ticket.why != "runner_offline"):
+            plan = Plan(moment, ticket)
+            plan.move("queued")
+            yield plan.event
+
+
+def _has_slot(moment: Moment, ticket: Ticket, working: list[Ticket]) -> bool:
+    workers = moment.settings.workers
+    if ticket.round and may_speak(ticket) and _has_follow_up(ticket):
+        return len(working) < workers.slots + 1  # One is kept for a person's follow-up.
+    if ticket.mandate.strength == "inferred":
+        inferred = sum(each.mandate.strength == "inferred" for each in working)
+        if inferred >= workers.inferred_slots:
+            return False
+    return len(working) < workers.slots
+
+
+def _kept_executor(crew: Crew, ticket: Ticket) -> str | None:
+    """The one that already holds its transcript and watches its jobs."""
+    return ticket.executor if ticket.executor in crew.executors else None
+
+
+def _idlest(crew: Crew, working: list[Ticket]) -> str | None:
+    load = Counter(ticket.executor for ticket in working)
+    ready = (name for name, executor in crew.executors.items() if executor.ready)
+    return min(ready, key=lambda name: (load[name], name), default=None)
+
+
+def _cover(moment: Moment, crew: Crew, ticket: Ticket, working: list[Ticket]) -> Iterator[Dispatch]:
+    """Sees to a ticket whose executor or runner has gone."""
+    waits = ticket.stage == "working" or (ticket.stage, ticket.why) == ("waiting", "worker")
+    if waits and crew.knows_runners and ticket.runner not in crew.runners:
+        yield _runner_offline(moment, ticket)
+    orphaned = crew.knows_executors and not _kept_executor(crew, ticket)
+    if orphaned and (executor := _idlest(crew, working)):
+        yield Assigned(
+            id=moment.next_id,
+            ticket=ticket.id,
+            executor=executor,
+            runner=ticket.runner,
+            round=ticket.round,
+        )
+
+
+def _runner_offline(moment: Moment, ticket: Ticket) -> Dispatch:
+    plan = Plan(moment, ticket)
+    plan.move("waiting", "runner_offline")
+    return plan.event
+
+
+def _waking_time(ticket: Ticket) -> float:
+    if ticket.why == "day_budget":
+        return (ticket.since // SECONDS_A_DAY + 1) * SECONDS_A_DAY
+    return ticket.report.until if ticket.report and ticket.stage == "waiting" else 0.0
+
+
+def _wake(moment: Moment, ticket: Ticket) -> Iterator[Dispatch]:
+    if ticket.why != "worker" or not ticket.report:
+        return
+    plan, awaited = Plan(moment, ticket), moment.state.tickets.get(ticket.report.waits_for)
+    if 0 < ticket.report.until <= moment.now:
+        plan.notify("time_reached")
+    elif awaited and awaited.ended:
+        plan.notify("ticket_ended", about=awaited.id)
+    else:
+        return
+    plan.move("queued")
+    yield plan.event
+
+
+def _confirmation_time(moment: Moment, ticket: Ticket) -> float:
+    """When those who wait should hear that it takes a while; 0 if they need not."""
+    under_way = ticket.stage in ("queued", "working", "waiting") and ticket.why != "delivering"
+    if ticket.confirmed or not under_way or not (asks := ticket.asks()) or not may_speak(ticket):
+        return 0.0
+    return asks[0].time + moment.settings.workers.confirm_after_seconds
+
+
+def _confirm(moment: Moment, ticket: Ticket) -> Dispatch:
+    plan = Plan(moment, ticket)
+    lead = phrase("working" if ticket.round else "queued", ticket=ticket.id)
+    offline = ticket.why == "runner_offline"
+    notes = (phrase("runner_offline", repo=ticket.repo),) if offline else ()
+    plan.post(plan.askers()[-1], "confirmation", lead=lead, text=ticket.title, notes=notes)
+    return plan.event

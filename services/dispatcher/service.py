@@ -1,0 +1,68 @@
+"""The dispatcher: appends what its rules decide, one numbered event at a time."""
+
+import time
+
+import structlog
+
+from contracts.dispatches import Dispatch
+from contracts.presence import BEAT_SECONDS, SILENT_SECONDS
+from services.dispatcher import duties, schedule
+from services.dispatcher.plan import Moment
+from services.runtime.roster import Roster
+from services.runtime.service import Service
+
+logger = structlog.get_logger()
+
+_ROLL_CALL_SECONDS = 1.0
+
+
+async def run(service: Service) -> None:
+    await service.read_log()
+    dispatcher = _Dispatcher(service)
+    await dispatcher.roster.listen(service.connection)
+    await service.ready()
+    await service.work(dispatcher.do_what_is_owed)
+
+
+class _Dispatcher:
+    def __init__(self, service: Service) -> None:
+        self.roster = Roster(service.poke)
+        self._service = service
+        self._listening_since = time.monotonic()
+        self._reconnects = 0
+
+    async def do_what_is_owed(self) -> float | None:
+        service, state = self._service, self._service.state
+        while state.policy:
+            moment = Moment(state, state.policy, service.settings, time.time())
+            duty = next((d for d in state.duties.values() if d.cause.id not in state.parked), None)
+            if duty:
+                async with service.parking(duty.cause.id, ticket=duty.ticket):
+                    await self._append(duties.decide(moment, duty))
+            elif event := schedule.due(moment, self._crew()):
+                await self._append(event)
+            elif state.live:
+                # A runner or executor that dies says nothing, so look again within a beat.
+                deadline = schedule.next_deadline(moment) or moment.now + BEAT_SECONDS
+                return min(deadline - moment.now, BEAT_SECONDS)
+            else:
+                break
+        return None
+
+    async def _append(self, event: Dispatch) -> None:
+        if await self._service.append(event) and (stage := getattr(event, "stage", "working")):
+            logger.info(stage, ticket=event.ticket, cause=event.cause)
+
+    def _crew(self) -> schedule.Crew:
+        connection = self._service.connection
+        if not connection.is_connected or connection.stats["reconnects"] != self._reconnects:
+            # The silence was our own.
+            self._reconnects = connection.stats["reconnects"]
+            self._listening_since = time.monotonic() + BEAT_SECONDS
+        listened = time.monotonic() - self._listening_since
+        return schedule.Crew(
+            executors={each.name: each for each in self.roster.alive("executor")},
+            runners={each.name: each for each in self.roster.alive("runner")},
+            knows_executors=listened > _ROLL_CALL_SECONDS,
+            knows_runners=listened > SILENT_SECONDS,
+        )
