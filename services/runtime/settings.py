@@ -40,11 +40,28 @@ class Ingest(Section, frozen=True, kw_only=True):
     listen: Address = "127.0.0.1:8421"
 
 
+class Price(Section, frozen=True, kw_only=True):
+    """In US dollars for a million tokens."""
+
+    input: Annotated[float, Meta(ge=0)]
+    output: Annotated[float, Meta(ge=0)]
+    cached: Annotated[float, Meta(ge=0)] | None = None
+
+
 class Model(Section, frozen=True, kw_only=True):
     name: str
     api_base: str = ""
     api_key_env: str = ""
     fallback: "Model | None" = None
+    window: Annotated[int, Meta(ge=8_000)] | None = None
+    price: Price | None = None
+    images: bool | None = None
+    """These three come from litellm's list of models, unless set."""
+    max_output_tokens: Count | None = None
+    reasoning_effort: str = ""
+    timeout_seconds: Amount = 300
+    retries: Annotated[int, Meta(ge=0, le=20)] = 4
+    backoff_seconds: Amount = 1
 
 
 class Models(Section, frozen=True, kw_only=True):
@@ -74,6 +91,11 @@ class Workers(Section, frozen=True, kw_only=True):
     slots: Count = 4
     inferred_slots: Count = 1
     confirm_after_seconds: Amount = 30
+    job_after_seconds: Amount = 2
+    job_limit_seconds: Amount = 30 * 60
+    context_tokens: Annotated[int, Meta(ge=8_000)] = 200_000
+    """A transcript is compacted near this size, or near the model's window if that is less."""
+    reclaim_after_days: Amount = 7
 
 
 class Limit(Section, frozen=True, kw_only=True):

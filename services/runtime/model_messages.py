@@ -1,0 +1,77 @@
+"""What is said to a model and what it answers, in the chat-completions form."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import msgspec
+
+from contracts.envelope import Value
+
+Message = dict[str, Any]
+Tool = dict[str, Any]
+
+BYTES_A_TOKEN = 3
+"""Errs towards too many tokens for English and code, and is about right for Chinese."""
+IMAGE_TOKENS = 1_600
+
+
+class ToolCall(Value, frozen=True):
+    id: str
+    name: str
+    arguments: str
+    """As the model wrote them, which need not be JSON."""
+
+
+class Reply(Value, frozen=True, kw_only=True):
+    text: str = ""
+    reasoning: str = ""
+    thinking_blocks: tuple[dict[str, Any], ...] = ()
+    """Signed reasoning, which some providers want back unchanged."""
+    calls: tuple[ToolCall, ...] = ()
+    cut_off: bool = False
+    """It ran into the limit on output."""
+
+    def message(self) -> Message:
+        message: Message = {"role": "assistant", "content": self.text}
+        if self.reasoning:
+            message["reasoning_content"] = self.reasoning
+        if self.thinking_blocks:
+            message["thinking_blocks"] = list(self.thinking_blocks)
+        if self.calls:
+            message["tool_calls"] = [_spelled(call) for call in self.calls]
+        return message
+
+
+def _spelled(call: ToolCall) -> Message:
+    arguments = call.arguments
+    try:
+        msgspec.json.decode(arguments, type=dict)
+    except msgspec.DecodeError:
+        # Some providers refuse a whole conversation for one broken call in its past.
+        arguments = msgspec.json.encode({"malformed": arguments}).decode()
+    function = {"name": call.name, "arguments": arguments}
+    return {"id": call.id, "type": "function", "function": function}
+
+
+def system(text: str) -> Message:
+    return {"role": "system", "content": text}
+
+
+def user(text: str) -> Message:
+    return {"role": "user", "content": text}
+
+
+def tool_result(call_id: str, text: str) -> Message:
+    return {"role": "tool", "tool_call_id": call_id, "content": text}
+
+
+def tool(name: str, description: str, parameters: dict[str, Any]) -> Tool:
+    function = {"name": name, "description": description, "parameters": parameters}
+    return {"type": "function", "function": function}
+
+
+def estimate_tokens(messages: Sequence[Message], tools: Sequence[Tool] = ()) -> int:
+    parts = [p for m in messages if isinstance(m.get("content"), list) for p in m["content"]]
+    images = [part["image_url"]["url"] for part in parts if "image_url" in part]
+    size = len(msgspec.json.encode([messages, tools])) - sum(map(len, images))
+    return size // BYTES_A_TOKEN + len(images) * IMAGE_TOKENS
