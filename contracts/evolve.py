@@ -17,6 +17,7 @@ from contracts.triggers import SPOKEN, Trigger
 RECENT_THREADS = 2_000
 RECENT_LINES = 8
 RECENT_POSTS = 100
+RECENT_ASKS = 10_000
 
 _Item = TypeVar("_Item")
 
@@ -130,6 +131,10 @@ def _decided(state: State, event: decisions.Decided) -> None:
 def _deliver(
     state: State, event: decisions.Delivered | decisions.Decided, trigger: Trigger
 ) -> None:
+    if trigger.addressed == "agent" and event.standing != "outsider":
+        state.asked[trigger.about or trigger.id] = None
+        if len(state.asked) > RECENT_ASKS:
+            del state.asked[next(iter(state.asked))]
     for delivery in event.deliveries:
         ticket = state.tickets[delivery.ticket]
         if delivery.subscribe:

@@ -53,6 +53,22 @@ _WORDS: dict[str, tuple[str, str]] = {
         "I cannot reach my model. Your request is kept, and I will take it up when I can.",
         "暂时无法使用模型。请求已保留，恢复后会自动处理。",
     ),
+    "which_repo": (
+        "Which repository is this for? Ask again and name one of: {repos}.",
+        "这是哪个仓库的事？请再提一次，并指明其中之一：{repos}。",
+    ),
+    "no_repo": (
+        "I have no repository to do this in. The operator can add one under [[repos]].",
+        "没有可用于此事的仓库。管理员可以在 [[repos]] 中添加。",
+    ),
+    "needs_allowed": (
+        "This is beyond the current ticket. Someone who may start work has to ask for it.",
+        "这超出了当前工单的范围，需要由可以发起工作的人提出。",
+    ),
+    "handed_back": (
+        "{ticket} could not take this on. Please ask again, with more detail.",
+        "{ticket} 无法处理这个请求。请补充细节后再提一次。",
+    ),
     "no_ticket": ("No ticket follows this thread.", "这个话题还没有对应的工单。"),
     "not_allowed": (
         "Only someone who may start work can use /{command}.",

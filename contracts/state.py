@@ -103,6 +103,8 @@ class State(Struct, kw_only=True):
     subscriptions: dict[str, tuple[Subscription, ...]] = {}
     recent: dict[str, tuple[Line, ...]] = {}
     """By thread, for the threads most recently written in."""
+    asked: dict[str, None] = {}
+    """The latest messages that addressed the agent and were taken up, by their first version."""
 
     unrouted: dict[str, Unrouted] = {}
     starts: dict[str, Commanded] = {}

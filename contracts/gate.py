@@ -1,0 +1,227 @@
+"""The gate: all that code alone decides about a trigger. Pure, so a replay can ask it again."""
+
+from typing import Literal
+
+from contracts import ids, walls
+from contracts.decisions import Delivery
+from contracts.envelope import Value
+from contracts.policy import Policy, Rule, Scope, Standing, mandate_stands, standing
+from contracts.state import State, Unrouted
+from contracts.tickets import Ticket
+from contracts.triggers import SPOKEN, Trigger, What
+
+Footing = Literal["request", "steering", "candidate"]
+"""Why a trigger is assessed: an allowed person asks, a teammate speaks of a ticket, or a rule
+could apply. It bounds what the model may decide."""
+
+RULES_READ: tuple[What, ...] = ("message", "issue", "pull", "ci")
+"""What a rule applies to when it does not say."""
+
+
+class Refuse(Value, frozen=True):
+    reason: str
+
+
+class Deliver(Value, frozen=True):
+    standing: Standing
+    deliveries: tuple[Delivery, ...]
+
+
+class Assess(Value, frozen=True):
+    standing: Standing
+    footing: Footing
+    rules: tuple[Rule, ...] = ()
+    """Those under which it could be accepted, when it is not a request."""
+    context_for: tuple[Delivery, ...] = ()
+    """Tickets on its thread, which hear of it whatever is decided."""
+
+
+Verdict = Refuse | Deliver | Assess
+
+
+def gate(policy: Policy, waiting: Unrouted, state: State) -> Verdict:
+    trigger = waiting.trigger
+    access = policy.sources.get(trigger.source)
+    if access is None:
+        return Refuse("its source is not configured")
+    if (scope := access.scope(trigger.scope)) is None:
+        return Refuse("the policy does not name this repository or chat")
+    who = standing(policy, trigger)
+    if trigger.what not in SPOKEN:
+        return _fact(policy, scope, trigger, who, state)
+    if trigger.actor.bot and who == "outsider":
+        return Refuse("its author is a bot that the policy does not list")
+    if waiting.returned_by:
+        return _returned(who)
+    if trigger.command and who != "outsider" and trigger.addressed != "others":
+        return _command(trigger, who, state)
+    return _spoken(policy, scope, trigger, who, state)
+
+
+def is_request(policy: Policy, trigger: Trigger) -> bool:
+    """An allowed person addresses the agent, with something other than a command."""
+    asks = trigger.addressed == "agent" or trigger.what == "assignment"
+    spoken = trigger.what in SPOKEN and not trigger.command
+    return asks and spoken and standing(policy, trigger) == "allowed"
+
+
+def branch_for(trigger: Trigger) -> str:
+    """The same for a message and all its edits, so that together they open at most one ticket."""
+    return ids.branch_name(trigger.about or trigger.id)
+
+
+def steered_from(state: State, trigger: Trigger) -> list[Ticket]:
+    """Oldest first. A ticket's own pull request steers it even before the log records that."""
+    named = [each.ticket for each in state.subscriptions.get(trigger.thread, ()) if each.steers]
+    owner = _owner_of_branch(state, trigger)
+    if owner and owner.id not in named:
+        named.append(owner.id)
+    return [state.tickets[name] for name in named]
+
+
+def named_tickets(state: State, trigger: Trigger) -> list[Ticket]:
+    """Those that its words name or link to, within the walls or not."""
+    names: list[str] = []
+    for reference in trigger.references:
+        linked = state.subscriptions.get(reference, ())
+        names += [reference, *(each.ticket for each in linked if each.steers)]
+    return [state.tickets[name] for name in dict.fromkeys(names) if name in state.tickets]
+
+
+def may_resume(policy: Policy, ticket: Ticket) -> bool:
+    return not ticket.ended or mandate_stands(policy, ticket.mandate, ticket.origin, ticket.repo)
+
+
+def _owner_of_branch(state: State, trigger: Trigger) -> Ticket | None:
+    pull = trigger.pull
+    if pull and pull.fork:  # A fork can give its branch any name.
+        return None
+    owner = state.tickets.get(state.by_branch.get(pull.branch if pull else trigger.branch, ""))
+    return owner if owner and owner.repo == trigger.repo else None
+
+
+def _followers(state: State, trigger: Trigger, steered: list[Ticket]) -> tuple[Delivery, ...]:
+    subscriptions = state.subscriptions.get(trigger.thread, ())
+    following = (state.tickets[each.ticket] for each in subscriptions if not each.steers)
+    return _context([each for each in following if not each.ended and each not in steered])
+
+
+def _context(tickets: list[Ticket]) -> tuple[Delivery, ...]:
+    return tuple(Delivery(each.id, "context") for each in tickets)
+
+
+def _current(tickets: list[Ticket]) -> list[Ticket]:
+    """One message must not wake every ticket that a long thread ever had."""
+    return [each for each in tickets if not each.ended] or tickets[-1:]
+
+
+def _fact(policy: Policy, scope: Scope, trigger: Trigger, who: Standing, state: State) -> Verdict:
+    steered, owner = steered_from(state, trigger), _owner_of_branch(state, trigger)
+    concerned = [each for each in steered if each is owner or not each.ended]
+    deliveries = tuple(Delivery(each.id, "fact") for each in concerned)
+    if trigger.what in ("closed", "merged", "reopened"):
+        deliveries += _followers(state, trigger, steered)
+    if deliveries:
+        return Deliver(who, deliveries)
+    broke_shared_branch = (
+        trigger.what == "ci"
+        and trigger.verdict == "failed"
+        and trigger.pull is None
+        and not trigger.branch.startswith(ids.BRANCH_PREFIX)
+    )
+    if not broke_shared_branch:
+        return Refuse("it concerns no ticket")
+    return _candidate(policy, scope, trigger, who)
+
+
+def _returned(who: Standing) -> Verdict:
+    if who == "outsider":
+        return Refuse("it was handed back, and its author may no longer steer")
+    return Assess(who, "request" if who == "allowed" else "steering")
+
+
+def _command(trigger: Trigger, who: Standing, state: State) -> Verdict:
+    steered = steered_from(state, trigger)
+    named = [each for each in trigger.references if ids.TICKET_ID.fullmatch(each)]
+    if named:
+        within = walls.of_thread(state, trigger, explicit=who == "allowed")
+        known = (state.tickets[name] for name in named if name in state.tickets)
+        targets = [each for each in known if within.reads_ticket(each)]
+    else:
+        targets = _current(steered)
+    if not (targets or steered or trigger.addressed == "agent" or trigger.command == "status"):
+        return Refuse("it is a command, on a thread with no ticket, and not addressed to the agent")
+    deliveries = tuple(Delivery(each.id, "command") for each in targets)
+    # "/retry with the older API": the words after the command are meant for the worker.
+    words = _context(targets) if trigger.command in ("retry", "continue") else ()
+    return Deliver(who, words + deliveries)
+
+
+def _spoken(policy: Policy, scope: Scope, trigger: Trigger, who: Standing, state: State) -> Verdict:
+    steered = steered_from(state, trigger)
+    listening = [
+        each
+        for each in _current(steered)
+        if each.stage not in ("stopped", "dropped") and may_resume(policy, each)
+    ]
+    followers = _followers(state, trigger, steered)
+    repeats = trigger.what == "edit" and (
+        trigger.about in state.asked or branch_for(trigger) in state.by_branch
+    )
+    if is_request(policy, trigger) and not repeats:
+        explicit = [each for each in listening if each.mandate.strength == "explicit"]
+        if not explicit:
+            return Assess(who, "request", context_for=_context(listening) + followers)
+        followers += _context([each for each in listening if each not in explicit])
+        listening = explicit
+    if listening or followers:
+        own = tuple(each for ticket in listening for each in _steer(ticket, trigger, who))
+        return Deliver(who, own + followers)
+    if repeats:
+        return Refuse("it edits a message that was already taken up")
+    return _unclaimed(policy, scope, trigger, who, state)
+
+
+def _steer(ticket: Ticket, trigger: Trigger, who: Standing) -> tuple[Delivery, ...]:
+    context = Delivery(ticket.id, "context")
+    if who == "outsider":
+        return (context,)
+    if trigger.addressed == "agent" or (trigger.what == "assignment" and who == "allowed"):
+        return (Delivery(ticket.id, "follow_up"),)
+    if trigger.verdict == "approved":
+        return (Delivery(ticket.id, "fact"), *((context,) if trigger.text else ()))
+    if trigger.addressed == "others" or trigger.what in ("issue", "pull", "assignment"):
+        return (context,)
+    return (Delivery(ticket.id, "follow_up"),)
+
+
+def _unclaimed(
+    policy: Policy, scope: Scope, trigger: Trigger, who: Standing, state: State
+) -> Verdict:
+    if who == "outsider" and not scope.outsiders:
+        return Refuse("its author is an outsider")
+    if trigger.command:
+        return Refuse("it is a command from an outsider, or for someone else")
+    verdict = _candidate(policy, scope, trigger, who)
+    if who == "teammate" and trigger.addressed == "agent" and not trigger.actor.bot:
+        within = walls.of_thread(state, trigger, explicit=False)
+        if any(within.reads_ticket(each) for each in named_tickets(state, trigger)):
+            return Assess(who, "steering", verdict.rules if isinstance(verdict, Assess) else ())
+    if isinstance(verdict, Refuse) and trigger.addressed == "agent":
+        return Refuse("its author may not start work")
+    return verdict
+
+
+def _candidate(policy: Policy, scope: Scope, trigger: Trigger, who: Standing) -> Verdict:
+    if not scope.read_all:
+        return Refuse("it does not address the agent")
+    rules = tuple(
+        rule
+        for rule in policy.rules
+        if rule.mode != "off"
+        and trigger.what in (rule.on or RULES_READ)
+        and (not rule.repos or trigger.repo in rule.repos)
+    )
+    if not rules or trigger.what in ("edit", "assignment"):
+        return Refuse("it does not address the agent, and no rule could apply")
+    return Assess(who, "candidate", rules)

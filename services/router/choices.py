@@ -1,0 +1,181 @@
+"""What may be decided about an assessed trigger. The model chooses; these rules have the last word.
+
+Each item is checked against its own author's standing, and nothing else in its batch.
+"""
+
+import re
+from typing import Literal
+
+from msgspec import Struct
+
+from contracts import gate, walls
+from contracts.gate import Assess
+from contracts.phrases import Phrase, phrase
+from contracts.policy import Policy, Rule
+from contracts.state import State, Unrouted
+from contracts.tickets import Ticket
+from contracts.triggers import Trigger
+
+MAX_CHAT_WORDS = 100
+_CJK = re.compile(r"[\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af]")
+
+Move = Literal["accept", "attach", "answer", "stop", "ignore"]
+
+
+class Choice(Struct, frozen=True):
+    """One entry of `decide`, less its item's number."""
+
+    action: Move
+    reason: str
+    title: str = ""
+    scope: str = ""
+    repo: str = ""
+    rules: tuple[str, ...] = ()
+    ticket: str = ""
+    text: str = ""
+    context: tuple[str, ...] = ()
+
+
+class Item(Struct, frozen=True):
+    """A trigger that the gate passed on, with its words."""
+
+    waiting: Unrouted
+    verdict: Assess
+    text: str
+
+    @property
+    def trigger(self) -> Trigger:
+        return self.waiting.trigger
+
+    @property
+    def is_request(self) -> bool:
+        return self.verdict.footing == "request"
+
+    @property
+    def needs_reply(self) -> bool:
+        return self.is_request or bool(self.waiting.returned_by)
+
+
+class Objection(Struct, frozen=True):
+    """Why a choice cannot stand. `prompts/router/objection.md` words each key for the model."""
+
+    key: str
+    names: tuple[str, ...] = ()
+
+
+def moves(item: Item) -> tuple[Move, ...]:
+    footing = item.verdict.footing
+    permitted: dict[Move, bool] = {
+        "accept": item.is_request or bool(item.verdict.rules),
+        "attach": True,
+        "answer": footing != "candidate",
+        "stop": footing != "candidate",
+        "ignore": not item.needs_reply,
+    }
+    return tuple(move for move, may in permitted.items() if may)
+
+
+def objection(policy: Policy, state: State, item: Item, choice: Choice) -> Objection | None:
+    if choice.action not in moves(item):
+        return Objection("action", moves(item))
+    match choice.action:
+        case "accept":
+            return _to_accept(policy, state, item, choice)
+        case "attach" | "stop":
+            return _to_ticket(policy, state, item, choice)
+        case "answer" if not choice.text.strip():
+            return Objection("no_text")
+        case "answer" if item.trigger.audience != "forge" and _words(choice.text) > MAX_CHAT_WORDS:
+            return Objection("too_long")
+    return None
+
+
+def by_code(policy: Policy, state: State, item: Item, reason: str) -> Choice:
+    """The choice when no model makes one. A request becomes a ticket wherever it can."""
+
+    def answer(fixed: Phrase) -> Choice:
+        return Choice("answer", reason, text=fixed.words(item.trigger.language))
+
+    if not item.needs_reply:
+        return Choice("ignore", reason)
+    if not item.is_request:
+        return answer(phrase("needs_allowed"))
+    if has_one := state.by_branch.get(gate.branch_for(item.trigger)):
+        return answer(phrase("handed_back", ticket=has_one))
+    accept = Choice("accept", reason)
+    if repo_for(policy, item, accept):
+        return accept
+    if item.trigger.repo or not policy.repos:
+        return answer(phrase("no_repo"))
+    return answer(phrase("which_repo", repos=", ".join(policy.repos[:20])))
+
+
+def repo_for(policy: Policy, item: Item, choice: Choice) -> str:
+    """A thread's own repository is binding: standing in one grants nothing in another."""
+    if given := item.trigger.repo or choice.repo:
+        return given if given in policy.repos else ""
+    named = [r for r in policy.repos if re.search(_whole(r), item.text, re.I | re.A)]
+    possible = named or policy.repos
+    return possible[0] if len(possible) == 1 else ""
+
+
+def rules_for(item: Item, choice: Choice) -> list[Rule]:
+    """Those that an inferred accept rests on; all that could apply, if it names none."""
+    return [rule for rule in item.verdict.rules if not choice.rules or rule.name in choice.rules]
+
+
+def ticket_for(state: State, item: Item, choice: Choice) -> Ticket | None:
+    """The ticket that the choice names or, failing that, the only one that the trigger can mean."""
+    trigger = item.trigger
+    meant = gate.named_tickets(state, trigger) or [
+        each for each in gate.steered_from(state, trigger) if not each.ended
+    ]
+    only = meant[0] if len(meant) == 1 else None
+    ticket = state.tickets.get(choice.ticket) if choice.ticket else only
+    return ticket if ticket and walls_of(state, item).reads_ticket(ticket) else None
+
+
+def walls_of(state: State, item: Item) -> walls.Walls:
+    return walls.of_thread(state, item.trigger, explicit=item.is_request)
+
+
+def _to_accept(policy: Policy, state: State, item: Item, choice: Choice) -> Objection | None:
+    if has_one := state.by_branch.get(gate.branch_for(item.trigger)):
+        return Objection("has_ticket", (has_one,))
+    repo = repo_for(policy, item, choice)
+    if not repo or choice.repo not in ("", repo):
+        bound = item.trigger.repo
+        return Objection("repo", tuple(each for each in policy.repos if bound in ("", each)))
+    if item.is_request:
+        return None
+    rules = rules_for(item, choice)
+    if not rules or (not choice.rules and len({rule.mode for rule in rules}) > 1):
+        return Objection("rules", tuple(rule.name for rule in item.verdict.rules))
+    return None
+
+
+def _to_ticket(policy: Policy, state: State, item: Item, choice: Choice) -> Objection | None:
+    ticket, trigger = ticket_for(state, item, choice), item.trigger
+    if ticket is None:
+        return Objection("unknown_ticket")
+    here = gate.steered_from(state, trigger)
+    referred_to = ticket in here or ticket in gate.named_tickets(state, trigger)
+    if item.verdict.footing == "steering" and not referred_to:
+        return Objection("no_reference")
+    if choice.action == "stop":
+        return Objection("ended") if ticket.ended else None
+    if item.waiting.returned_by and (ticket in here or ticket.id in item.waiting.returned_by):
+        return Objection("returned")
+    halted = ticket.stage in ("stopped", "dropped")
+    if not gate.may_resume(policy, ticket) or (halted and not item.is_request):
+        return Objection("ended")
+    return None
+
+
+def _words(text: str) -> float:
+    rest, characters = _CJK.subn(" ", text)
+    return characters / 2 + len(re.findall(r"\S*\w\S*", rest))
+
+
+def _whole(repo: str) -> str:
+    return rf"(?<![\w.-]){re.escape(repo)}(?![\w-])"

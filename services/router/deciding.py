@@ -1,0 +1,158 @@
+"""Turns a choice that stands into the one event that records it. Pure."""
+
+import re
+from typing import Literal
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from contracts import gate, ids
+from contracts.decisions import Action, Decided, Delivery, Opening
+from contracts.envelope import TextId
+from contracts.oversight import Commanded
+from contracts.policy import Mandate, Policy
+from contracts.state import State
+from contracts.triggers import Actor, Trigger
+from services.router import choices
+from services.router.choices import Choice, Item
+
+OPERATOR = Actor(id="", name="operator", teammate=True)
+"""The requester of work that the operator starts from someone else's words."""
+
+MAX_TITLE_CHARACTERS = 80
+MAX_CONTEXT_IDS = 10
+_LEADING_MENTIONS = re.compile(r"^[\s#]*(?:@[\w.\[\]-]+[\s,:，：]+)*")
+_ID = re.compile(r"[\w:/#@.-]{1,200}")
+
+
+class Words(Struct, frozen=True):
+    """A choice's free text, once it is stored."""
+
+    reason: TextId
+    title: TextId = ""
+    scope: TextId = ""
+    answer: TextId = ""
+
+
+def free_text(item: Item, choice: Choice) -> tuple[str, str, str, str]:
+    """What to store, in the order of `Words`."""
+    if choice.action == "accept":
+        return choice.reason, title(item, choice), choice.scope, ""
+    return choice.reason, "", "", choice.text.strip() if choice.action == "answer" else ""
+
+
+def title(item: Item, choice: Choice) -> str:
+    lines = (_LEADING_MENTIONS.sub("", each) for each in (choice.title, *item.text.splitlines()))
+    first = " ".join(next(filter(None, lines), item.trigger.thread).split())
+    return first if len(first) <= MAX_TITLE_CHARACTERS else first[: MAX_TITLE_CHARACTERS - 1] + "…"
+
+
+def next_id(state: State) -> str:
+    return ids.decision_id(state.decisions + 1)
+
+
+def decided(
+    policy: Policy, state: State, item: Item, choice: Choice, words: Words, call: str = ""
+) -> Decided:
+    action: Action = choice.action
+    opening, deliveries = None, item.verdict.context_for
+    if choice.action == "accept":
+        opening, is_live = _opening(policy, state, item, choice, words)
+        if is_live:
+            opening = _numbered(state, opening)
+            deliveries += (Delivery(opening.ticket, "request", subscribe=True),)
+        else:
+            action = "would_accept"
+    elif choice.action in ("attach", "stop") and (ticket := choices.ticket_for(state, item, choice)):
+        role = _role(item, choice)
+        others = tuple(each for each in deliveries if each.ticket != ticket.id)
+        deliveries = (*others, Delivery(ticket.id, role, role in ("request", "follow_up")))
+    return Decided(
+        id=next_id(state),
+        cause=item.trigger.id,
+        trigger=item.trigger.id,
+        standing=item.verdict.standing,
+        action=action,
+        reason=words.reason,
+        policy_version=policy.version,
+        deliveries=deliveries,
+        opening=opening,
+        answer=words.answer,
+        call=call,
+    )
+
+
+def why_not_start(policy: Policy, state: State, record: Decided, trigger: Trigger) -> str:
+    if record.action != "would_accept" or record.opening is None:
+        return f"{record.id} is not a `would_accept` decision"
+    if has_one := state.by_branch.get(gate.branch_for(trigger)):
+        return f"{record.id} was already started, as {has_one}"
+    if record.opening.repo not in policy.repos:
+        return f"{record.opening.repo} is no longer configured"
+    return ""
+
+
+def started(
+    policy: Policy, state: State, command: Commanded, record: Decided, trigger: Trigger
+) -> Decided:
+    """The operator has asked for it, so the mandate is explicit and the result is told."""
+    assert record.opening
+    mandate = replace(
+        record.opening.mandate,
+        requester=OPERATOR,
+        strength="explicit",
+        policy_version=policy.version,
+    )
+    opening = _numbered(state, replace(record.opening, mandate=mandate))
+    return Decided(
+        id=next_id(state),
+        cause=command.id,
+        trigger=trigger.id,
+        standing=record.standing,
+        action="accept",
+        reason=record.reason,
+        policy_version=policy.version,
+        deliveries=(Delivery(opening.ticket, "request", subscribe=True),),
+        opening=opening,
+        revived=trigger,
+    )
+
+
+def _role(item: Item, choice: Choice) -> Literal["stop", "request", "follow_up", "context"]:
+    if choice.action == "stop":
+        return "stop"
+    if item.verdict.footing == "candidate":
+        return "context"  # Nobody asked the agent, so it wakes nothing.
+    return "request" if item.is_request else "follow_up"
+
+
+def _opening(
+    policy: Policy, state: State, item: Item, choice: Choice, words: Words
+) -> tuple[Opening, bool]:
+    """With whether it is to be done, rather than only recorded."""
+    trigger, rules = item.trigger, choices.rules_for(item, choice)
+    live_rules = [rule for rule in rules if rule.mode == "auto"]
+    earlier = [e.trigger for e in state.recent.get(trigger.thread, ()) if e.trigger != trigger.id]
+    related = dict.fromkeys((*trigger.references, *filter(_ID.fullmatch, choice.context), *earlier))
+    opening = Opening(
+        ticket="",
+        repo=choices.repo_for(policy, item, choice),
+        title=words.title,
+        branch=gate.branch_for(trigger),
+        context=tuple(related)[:MAX_CONTEXT_IDS],
+        mandate=Mandate(
+            id="",
+            requester=trigger.actor,
+            strength="explicit" if item.is_request else "inferred",
+            policy_version=policy.version,
+            scope=words.scope,
+            rules=tuple(rule.name for rule in live_rules or rules),
+        ),
+    )
+    return opening, item.is_request or bool(live_rules)
+
+
+def _numbered(state: State, opening: Opening) -> Opening:
+    ticket = ids.ticket_id(len(state.tickets) + 1)
+    mandate = replace(opening.mandate, id=ids.mandate_id(ticket))
+    return replace(opening, ticket=ticket, mandate=mandate)

@@ -1,0 +1,81 @@
+"""The policy that the settings spell out, and whom a change of it concerns."""
+
+import msgspec
+from msgspec.structs import asdict, replace
+
+from contracts import ids
+from contracts.policy import Budgets, Policy, Rule, RuleWords, Wording, mandate_stands
+from contracts.spending import Usage
+from contracts.state import State
+from contracts.tickets import Ticket
+from services.runtime.settings import Budget, Limit, Settings
+from services.sources.registry import access
+
+DEFAULT_BUDGETS = Budgets(
+    ticket=Usage(20_000_000, 10.0, 1_000),
+    day=Usage(200_000_000, 100.0, 20_000),
+    inferred_ticket=Usage(4_000_000, 2.0, 200),
+    inferred_day=Usage(20_000_000, 10.0, 1_000),
+)
+
+
+def build(settings: Settings) -> tuple[Policy, Wording]:
+    """The policy's `wording` is left empty, for whoever stores the words."""
+    written = settings.policy
+    wording = Wording(
+        rules={rule.name: RuleWords(rule.when, rule.then) for rule in written.rules},
+        team={topic: text for topic, text in asdict(settings.team).items() if text},
+    )
+    rules = tuple(
+        Rule(
+            name=rule.name,
+            mode="off" if written.mode == "off" else rule.mode or written.mode,
+            version=_version(wording.rules[rule.name]),
+            on=rule.on,
+            repos=rule.repos,
+        )
+        for rule in written.rules
+    )
+    policy = Policy(
+        version="",
+        sources=access(settings),
+        repos=tuple(repo.name for repo in settings.repos),
+        budgets=_budgets(settings.budget),
+        rules=rules,
+        team_version=_version(wording.team),
+    )
+    return replace(policy, version=f"P-{_version(policy)}"), wording
+
+
+def bears_on(state: State, new: Policy) -> tuple[str, ...]:
+    """Open tickets whose mandate, rules or team text would be different under the new policy."""
+    old = state.policy
+    return tuple(
+        ticket.id
+        for ticket in state.live_tickets()
+        if old and not ticket.ended and _terms(old, ticket) != _terms(new, ticket)
+    )
+
+
+def _terms(policy: Policy, ticket: Ticket) -> tuple[object, ...]:
+    return (
+        mandate_stands(policy, ticket.mandate, ticket.origin, ticket.repo),
+        {rule.name: rule.version for rule in policy.rules if rule.name in ticket.mandate.rules},
+        policy.team_version,
+    )
+
+
+def _version(content: object) -> str:
+    return ids.digest(msgspec.json.encode(content, order="sorted").decode(), length=12)
+
+
+def _budgets(budget: Budget) -> Budgets:
+    def usage(limit: Limit, default: Usage) -> Usage:
+        return Usage(
+            limit.tokens or default.tokens,
+            limit.dollars or default.cost,
+            limit.steps or default.steps,
+        )
+
+    defaults = asdict(DEFAULT_BUDGETS)
+    return Budgets(**{name: usage(limit, defaults[name]) for name, limit in asdict(budget).items()})
