@@ -70,8 +70,8 @@ class Plan:
     def order(self, effect: Effect) -> None:
         self.record(effects=(*self.event.effects, effect))
 
-    def notify(self, name: NoticeName, **content: Any) -> None:
-        notice = Notice(name=name, **{"ticket": self.ticket.id} | content)
+    def notify(self, name: NoticeName, *, ticket: str = "", **content: Any) -> None:
+        notice = Notice(name=name, ticket=ticket or self.ticket.id, **content)
         self.record(notices=(*self.event.notices, notice))
 
     def effect_id(self, *cause: str) -> str:

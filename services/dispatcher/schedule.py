@@ -10,7 +10,7 @@ from contracts.phrases import phrase
 from contracts.presence import Presence
 from contracts.state import SECONDS_A_DAY
 from contracts.tickets import Message, Ticket
-from services.dispatcher.plan import Moment, Plan, may_speak
+from services.dispatcher.plan import Moment, Plan, may_speak, triggers_of
 
 
 class Crew(Struct, frozen=True):
@@ -72,6 +72,12 @@ def _wants_round(moment: Moment, ticket: Ticket) -> bool:
             return day.extended > ticket.since or day.number > ticket.since // SECONDS_A_DAY
         case (("waiting" | "review"), _):
             return bool(_unseen(ticket)) or (ticket.stage == "waiting" and ticket.job_ended)
+        case (("stopped" | "dropped"), _):
+            # Talk that crossed with the stop must not undo it.
+            fresh = (each for each in ticket.inputs if each.number > ticket.seen)
+            return any(t.addressed == "agent" for t in triggers_of(fresh)) and _has_follow_up(
+                ticket
+            )
     return _has_follow_up(ticket)
 
 

@@ -1,0 +1,99 @@
+from contracts.decisions import PolicyAdopted
+from contracts.effects import Publish
+from contracts.oversight import Escalated
+from tests.dispatcher.world import a_change
+from tests.support.values import TEAMMATE, a_policy
+
+
+def test_promise_06_a_stop_cancels_what_is_not_yet_sent_and_a_late_report_changes_nothing(world):
+    world.ask()
+    world.report(change=a_change())
+    world.command("stop", actor=TEAMMATE)
+    assert world.state.outbox[world.ordered(Publish)[0].id].cancelled
+    world.settle(outcome="cancelled")
+    world.report()
+    world.deliver()
+    world.happen(seconds=100)
+    assert (world.where(), world.ordered()) == (("stopped", "person"), [])
+
+
+def test_promise_07_a_stopped_ticket_resumes_only_while_the_policy_would_grant_it(world):
+    world.ask()
+    world.order("stop")
+    world.order("retry")
+    assert world["T-1"].stage == "working"
+    world.order("stop")
+    world.happen(PolicyAdopted(id="D-3", policy=a_policy(repos=("another",))))
+    world.command("retry")
+    assert (world["T-1"].stage, world.ordered()[-1].lead.key) == ("stopped", "mandate_lapsed")
+
+
+def test_promise_13_a_spent_budget_is_told_once_and_only_an_allowed_person_extends_it(world):
+    world.ask()
+    world.report("blocked", fault="budget")
+    world.deliver()
+    world.happen(seconds=100)
+    assert (world.where(), world.purposes()) == (("held", "budget"), ["problem"])
+    world.command("continue", actor=TEAMMATE)
+    assert (world["T-1"].stage, world["T-1"].extensions) == ("held", 0)
+    world.command("continue")
+    assert (world["T-1"].stage, world["T-1"].extensions) == ("working", 1)
+
+
+def test_promise_13_the_days_budget_holds_until_extended_or_tomorrow(world):
+    for _ in range(2):
+        world.report("blocked", world.ask(), fault="day_budget")
+    world.command("continue")
+    assert [world[t].stage for t in ("T-1", "T-2")] == ["working", "working"]
+    world.report("blocked", fault="day_budget")
+    world.happen(seconds=60)
+    assert world["T-1"].stage == "held"
+    world.happen(seconds=86_400)
+    assert world["T-1"].stage == "working"
+
+
+def test_a_failed_preparation_is_told_and_keeps_the_request_for_a_retry(world):
+    world.ask()
+    world.report("failed", hear=False, fault="preparation")
+    assert (world.where(), world.purposes()) == (("failed", "preparation"), ["problem"])
+    world.command("retry")
+    assert (world["T-1"].stage, world["T-1"].unheard[0].content.role) == ("working", "request")
+
+
+def test_protected_paths_wait_for_an_allowed_persons_release(world):
+    world.ask()
+    world.report(change=a_change())
+    world.settle(outcome="failed", reason="protected")
+    world.command("release", actor=TEAMMATE)
+    world.command("retry")
+    assert world.where() == ("held", "protected")
+    world.command("release")
+    world.settle()
+    assert [publish.released for publish in world.ordered(Publish)] == [False, True]
+    assert (world["T-1"].stage, world.purposes()[-1]) == ("review", "result")
+
+
+def test_a_secret_in_a_commit_goes_back_to_the_worker(world):
+    world.ask()
+    world.report(change=a_change())
+    world.settle(outcome="failed", reason="secret")
+    assert (world["T-1"].stage, world.notices()) == ("working", ["secret"])
+    world.deliver_change("c2")
+    assert world.purposes() == ["result"]
+
+
+def test_the_watchdog_reaches_a_person_only_with_its_hold(world):
+    world.ask()
+    for number, level in enumerate(("nudge", "restart", "hold", "hold"), 1):
+        world.happen(Escalated(id=f"W-1-{number}", ticket="T-1", level=level, sign="", evidence=""))
+    assert (world.notices(), world.purposes()) == (["nudge", "restart"], ["problem"])
+    assert world.where() == ("held", "watchdog")
+
+
+def test_a_recall_cancels_only_the_recalled_request(world):
+    world.ask()
+    follow_up = world.deliver()
+    world.deliver("fact", what="recall", about=follow_up.id)
+    assert (world["T-1"].stage, world.notices()) == ("working", ["recalled"])
+    world.deliver("fact", world.ask(), what="recall", about=world["T-2"].origin.id)
+    assert world.where("T-2") == ("stopped", "recalled")

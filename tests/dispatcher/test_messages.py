@@ -1,0 +1,146 @@
+import pytest
+
+from contracts.effects import Publish, React
+from contracts.steps import JobEnded, JobStarted, Touched
+from tests.dispatcher.world import PULL_THREAD, a_change
+from tests.support.values import OUTSIDER, TEAMMATE, a_trigger
+
+
+def test_promise_11_a_quick_round_is_a_reaction_and_one_result(world):
+    world.ask()
+    world.deliver_change()
+    world.happen(seconds=100)
+    (result,) = world.ordered()
+    assert len(world.ordered(React)) == 1
+    assert (result.purpose, result.text) == ("result", "words")
+    assert [note.key for note in result.notes] == ["pull", "checks_passed"]
+    assert world.where() == ("review", "")
+
+
+def test_promise_11_the_reaction_waits_for_no_decision_and_is_for_allowed_people(world):
+    world.happen(a_trigger(), a_trigger(actor=OUTSIDER), a_trigger(addressed="nobody"))
+    assert len(world.ordered(React)) == 1
+
+
+def test_promise_11_a_long_round_is_confirmed_once(world):
+    world.ask()
+    world.happen(seconds=29)
+    assert world.purposes() == []
+    world.happen(seconds=2)
+    world.deliver()
+    world.happen(seconds=3600)
+    world.report()
+    assert world.purposes() == ["confirmation", "result"]
+    assert world.ordered()[0].text == "title"
+
+
+def test_promise_11_thanks_ends_in_silence(world):
+    world.ask()
+    world.deliver_change()
+    world.deliver()
+    assert world.where() == ("working", "")
+    world.report(message="")
+    world.happen(seconds=100)
+    assert (world.purposes(), world.where()) == (["result"], ("review", ""))
+
+
+def test_promise_11_a_question_mentions_who_must_answer_in_their_language(world):
+    world.ask()
+    world.deliver(actor=TEAMMATE, language="zh")
+    world.report("question", options="options")
+    (question,) = world.ordered()
+    assert (question.mention, question.language, question.options) == (TEAMMATE, "zh", "options")
+    assert world.where() == ("question", "worker")
+
+
+@pytest.mark.parametrize(
+    "report",
+    [
+        {"state": "ready"},
+        {"state": "question"},
+        {"state": "failed", "change": a_change()},
+        {"state": "ready", "change": a_change(verified="failed")},
+        {"state": "ready", "change": a_change(verified="unchecked")},
+    ],
+)
+def test_promise_11_proactive_work_without_a_verified_result_says_nothing(world, report):
+    world.ask("inferred")
+    world.happen(seconds=100)
+    world.report(**report)
+    assert world.ordered(object) == []
+    assert world["T-1"].stage == "dropped"
+
+
+def test_promise_11_proactive_work_speaks_once_with_its_result(world):
+    world.ask("inferred")
+    world.happen(seconds=100)
+    world.deliver_change()
+    assert [effect.kind for effect in world.ordered(object)] == ["publish", "post"]
+
+
+def test_promise_05_a_message_that_the_report_had_not_read_starts_another_round(world):
+    world.ask()
+    world.hear()
+    late = world.deliver()
+    world.report(hear=False)
+    assert (world["T-1"].stage, world["T-1"].round) == ("working", 2)
+    assert [each.content.trigger.id for each in world["T-1"].unheard] == [late.id]
+
+
+def test_promise_10_failed_checks_make_a_draft_that_says_so(world):
+    world.ask()
+    world.report("failed", change=a_change(verified="failed", base_fails=True))
+    world.settle()
+    assert world.ordered(Publish)[0].draft
+    keys = [note.key for note in world.ordered()[0].notes]
+    assert keys == ["draft", "checks_failed", "base_fails", "how_to_retry"]
+    assert world["T-1"].stage == "failed"
+
+
+def test_each_thread_that_asked_gets_the_result_once(world):
+    world.ask(thread="chat:topic")
+    world.deliver_change()
+    world.deliver(thread="chat:topic")
+    world.deliver(thread=PULL_THREAD)
+    world.deliver(thread=PULL_THREAD)
+    world.deliver_change("c2")
+    assert [post.thread for post in world.ordered()[1:]] == ["chat:topic", PULL_THREAD]
+
+
+def test_waiting_for_a_job_is_silent_and_ends_with_the_job(world):
+    world.ask()
+    world.step(JobStarted, job="j")
+    world.report("waiting")
+    assert (world.purposes(), world["T-1"].stage) == ([], "waiting")
+    world.step(JobEnded, job="j", text="")
+    world.report()
+    assert world.purposes() == ["result"]
+
+
+def test_a_reminder_outlives_a_thanks(world):
+    world.ask()
+    world.report("waiting", until=world.now + 3600)
+    world.deliver()
+    world.report(message="")
+    world.happen(seconds=3000)
+    assert world["T-1"].stage == "waiting"
+    world.happen(seconds=601)
+    assert world.notices() == ["time_reached"]
+    world.report()
+    assert (world.purposes(), world["T-1"].stage) == (["answer", "result"], "done")
+
+
+def test_a_ticket_can_wait_for_another(world):
+    world.ask()
+    world.ask()
+    world.report("waiting", "T-2", waits_for="T-1")
+    assert world["T-2"].stage == "waiting"
+    world.report()
+    assert (world["T-2"].stage, world.notices("T-2")) == ("working", ["ticket_ended"])
+
+
+def test_tickets_that_touch_the_same_file_are_told_once(world):
+    for files in (("a", "b"), ("b",), ("c",)):
+        world.step(Touched, world.ask(), files=files)
+    world.step(Touched, "T-2", files=("a", "b"))
+    assert [world.notices(t) for t in ("T-1", "T-2", "T-3")] == [["overlap"], ["overlap"], []]

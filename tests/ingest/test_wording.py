@@ -1,0 +1,48 @@
+import pytest
+
+from services.ingest import wording
+from tests.support.values import a_trigger
+
+
+@pytest.mark.parametrize(
+    ("text", "command"),
+    [
+        ("/stop", "stop"),
+        ("  @agent, /STOP now", "stop"),
+        ("@助手：/status", "status"),
+        ("/urgent T-4", "urgent"),
+        ("/urgent fix the login page", None),
+        ("don't /stop", None),
+        ("/stop/watch.py is broken", None),
+        ("/status-page is down", None),
+    ],
+)
+def test_a_command_counts_only_at_the_start(text, command):
+    assert wording.command(text) == command
+
+
+@pytest.mark.parametrize(
+    ("text", "language"),
+    [
+        ("Please fix the login page", "en"),
+        ("帮我 fix 一下 login page 的 bug", "zh"),
+        ("The button on the settings page says 保存 but it should be in English here", "en"),
+        (
+            "修一下 ```def a_long_piece(of, code): return with_many + latin + words + inside```",
+            "zh",
+        ),
+    ],
+)
+def test_the_language_is_that_of_the_prose(text, language):
+    assert wording.language(text) == language
+
+
+def test_ids_links_urgency_and_runner_are_found_by_code():
+    text = "/urgent 像T-12那样, not UTF-8 or GPT-4 /on laptop"
+    trigger = wording.with_wording(a_trigger(), text, ["forge:other#3"])
+    assert trigger.references == ("T-12", "forge:other#3")
+    assert (trigger.urgent, trigger.runner, trigger.command) == (True, "laptop", None)
+
+
+def test_editing_a_command_does_not_repeat_it():
+    assert wording.with_wording(a_trigger(what="edit"), "/stop", []).command is None
