@@ -13,6 +13,13 @@ _WORDS: dict[str, tuple[str, str]] = {
     "base_fails": ("They fail on the base branch too.", "基础分支上同样未通过。"),
     "base_passes": ("They pass on the base branch.", "基础分支上可以通过。"),
     "unchecked": ("No checks are configured.", "未配置检查。"),
+    "seen_to_pass": ("Commands that the runner saw pass:", "执行机确认通过的命令："),
+    "unfinished": ("This work is not finished.", "这项工作尚未完成。"),
+    "asked_at": ("Asked for at {url}", "请求来源：{url}"),
+    "by_an_agent": (
+        "Written by superagent, an AI agent, as {ticket}.",
+        "由 AI 智能体 superagent 编写（{ticket}）。",
+    ),
     "refused_hosts": (
         "The sandbox refused {hosts}; the operator can list hosts under `network`.",
         "沙箱拒绝了 {hosts}；管理员可以在 `network` 中放行。",

@@ -76,6 +76,13 @@ def redact_keys(text: str) -> str:
     return text
 
 
+def keys_in(text: str) -> set[str]:
+    """What `redact_keys` would remove."""
+    found = {secret for secret in _known if secret in text}
+    patterns = (pattern for start, pattern in _PATTERNS if start in text)
+    return found | {match[0] for pattern in patterns for match in pattern.finditer(text)}
+
+
 def redact(text: str) -> str:
     text = redact_keys(text)
     return _URL_PASSWORD.sub(rf"\1{REDACTED}", text) if "@" in text else text

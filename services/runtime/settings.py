@@ -138,6 +138,29 @@ class Runner(Section, frozen=True, kw_only=True):
     name: Name = "main"
 
 
+class Courier(Section, frozen=True, kw_only=True):
+    post_seconds: Amount = 10
+    """The deadline of a first attempt to post, and so the wait after a crash in mid-post."""
+    retry_seconds: Amount = 1
+    attempts: Count = 150
+    replies_per_hour: Annotated[int, Meta(ge=1, le=100)] = 40
+
+
+class Watchdog(Section, frozen=True, kw_only=True):
+    look_seconds: Amount = 5
+    silence_seconds: Amount = 900
+    unattended_seconds: Amount = 300
+    repeats: Annotated[int, Meta(ge=2, le=20)] = 6
+    barren_calls: Count = 80
+    recovery_calls: Count = 20
+    judge: bool = True
+    judge_seconds: Amount = 600
+    lag_seconds: Amount = 60
+    ping_url_env: str = "SUPERAGENT_PING_URL"
+    """Whoever has a dead man's address can keep it quiet, so it is a secret."""
+    ping_seconds: Amount = 60
+
+
 class Settings(Section, frozen=True, kw_only=True):
     state_dir: str = field(default_factory=lambda: str(user_state_path("superagent")))
     broker: Broker = Broker()
@@ -150,6 +173,8 @@ class Settings(Section, frozen=True, kw_only=True):
     policy: Policy = Policy()
     team: Team = Team()
     runner: Runner = Runner()
+    courier: Courier = Courier()
+    watchdog: Watchdog = Watchdog()
     sources: dict[str, Any] = {}
     """Not a key of the file: the sections of configured sources, each in its own type."""
 

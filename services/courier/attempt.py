@@ -1,0 +1,126 @@
+"""One attempt at one effect: claimed in the log, bounded by its deadline, then settled."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+
+import structlog
+
+from contracts import ids
+from contracts.effects import FINAL, Claimed, Outcome, Post, Settled
+from contracts.state import Owed
+from contracts.triggers import Pull
+from services.courier import schedule
+from services.runtime.service import Service
+from services.sources.protocol import Refused, SourceError, TryAgain
+
+logger = structlog.get_logger()
+
+
+@dataclass(frozen=True)
+class Result:
+    outcome: Outcome = "done"
+    reason: str = ""
+    problem: str = ""
+    after_seconds: float = 0.0
+    receipt: str = ""
+    pull: Pull | None = None
+
+
+class Halt(Exception):
+    """Ends an attempt early."""
+
+    def __init__(self, outcome: Outcome, reason: str, problem: str = "") -> None:
+        super().__init__(problem or reason)
+        self.result = Result(outcome, reason, problem)
+
+
+class Attempt:
+    def __init__(self, service: Service, owed: Owed) -> None:
+        self.service = service
+        self.owed = owed
+        """As it stood before this attempt."""
+        self.settings = service.settings.courier
+        self.number = (owed.claim.attempt if owed.claim else 0) + 1
+        self.deadline = time.time() + schedule.seconds_allowed(owed, self.settings)
+        self.in_doubt = isinstance(owed.effect, Post) and schedule.may_be_sent(owed, service.state)
+        """Whether an earlier attempt may have posted it. Only a look clears the doubt."""
+        self.has_sent = False
+        self.overtaken = False
+
+    async def make(self, do: Callable[[], Awaitable[Result]]) -> Result | None:
+        """None if a twin claimed this attempt first."""
+        effect = self.owed.effect.id
+        claim = Claimed(
+            id=ids.claim_id(effect, self.number),
+            cause=effect,
+            effect=effect,
+            attempt=self.number,
+            deadline=self.deadline,
+        )
+        if not await self.service.append(claim):
+            return None
+        result = await self._bounded(do)
+        if self.has_sent:
+            await self._look_up()
+        await self._settle(claim, result)
+        return result
+
+    async def may_go_on(self) -> None:
+        """Call it before each thing that the outside would see."""
+        owed = await self._look_up()
+        if owed is None or self.overtaken or time.time() >= self.deadline:
+            raise Halt("again", "overtaken")
+        if owed.cancelled:
+            raise Halt("cancelled", "stopped")
+        if self.service.state.paused:
+            raise Halt("again", "paused")
+
+    async def _look_up(self) -> Owed | None:
+        await self.service.reader.catch_up()
+        owed = self.service.state.outbox.get(self.owed.effect.id)
+        self.overtaken = not (owed and owed.claim and owed.claim.attempt == self.number)
+        return owed
+
+    async def _bounded(self, do: Callable[[], Awaitable[Result]]) -> Result:
+        try:
+            async with asyncio.timeout(self.deadline - time.time()):
+                await self.may_go_on()
+                return await do()
+        except Halt as halt:
+            return halt.result
+        except Refused as refusal:
+            return Result("failed", "refused", str(refusal))
+        except TryAgain as error:
+            return Result("again", "unavailable", str(error), error.after_seconds)
+        except SourceError as error:
+            return Result("unknown", "uncertain", str(error))
+        except TimeoutError:
+            return Result("unknown", "timeout", "No answer came in time: check the source.")
+
+    async def _settle(self, claim: Claimed, result: Result) -> None:
+        outcome = "unknown" if result.outcome == "again" and self.in_doubt else result.outcome
+        if outcome not in FINAL and schedule.is_last_try(self.owed, self.settings):
+            outcome = "failed"
+        settled = Settled(
+            id=ids.outcome_id(claim.effect, self.number),
+            cause=claim.id,
+            effect=claim.effect,
+            attempt=self.number,
+            outcome=outcome,
+            reason=result.reason,
+            problem=await self.service.texts.put(result.problem),
+            not_before=0.0 if outcome in FINAL else self._next_try(result),
+            receipt=result.receipt,
+            pull=result.pull,
+        )
+        await self.service.append(settled)
+        report = logger.warning if result.problem and outcome != "cancelled" else logger.debug
+        report("effect settled", outcome=outcome, reason=result.reason, problem=result.problem)
+
+    def _next_try(self, result: Result) -> float:
+        wait = max(result.after_seconds, schedule.backoff_seconds(self.owed, self.settings))
+        under_way = self.has_sent and result.outcome == "unknown"
+        quiet = schedule.quiet_at(self.deadline, self.settings) if under_way else 0.0
+        return max(time.time() + wait, quiet)

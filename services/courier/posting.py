@@ -1,0 +1,94 @@
+"""Messages: look if in doubt, post, and remove a duplicate that a late twin has caused."""
+
+import asyncio
+
+import structlog
+
+from contracts.effects import Post
+from contracts.phrases import frame
+from services.courier import schedule
+from services.courier.attempt import Attempt, Halt, Result
+from services.runtime.redaction import redact
+from services.runtime.texts import Texts
+from services.sources.protocol import File, Note, Outgoing, Refused, Source, SourceError
+
+logger = structlog.get_logger()
+
+CLOCK_SKEW_SECONDS = 300
+SWEEPS = 5
+
+
+async def compose(post: Post, texts: Texts) -> Outgoing:
+    """Redacts again, since only the courier knows the credentials that write."""
+    lead, notes = frame(post.lead, post.notes, post.language)
+    stored = await texts.get_all(post.text, post.details, post.options)
+    text, details, options = map(redact, stored)
+    pictures = [(each, await texts.get_blob(each.blob)) for each in post.pictures]
+    remarks = [
+        Note(redact(await texts.get(each.text)), each.comment, each.path, each.line)
+        for each in post.remarks
+    ]
+    return Outgoing(
+        marker=post.id,
+        thread=post.thread,
+        purpose=post.purpose,
+        language=post.language,
+        lead=redact(lead),
+        text=text,
+        notes=redact(notes),
+        anchor=post.anchor,
+        ticket=post.ticket,
+        details=details,
+        options=tuple(filter(None, options.splitlines())),
+        mention=post.mention,
+        pictures=tuple(File(redact(p.name), p.media_type, data) for p, data in pictures if data),
+        remarks=tuple(remarks),
+    )
+
+
+async def send(attempt: Attempt, post: Post, source: Source) -> Result:
+    message = await compose(post, attempt.service.texts)
+    if attempt.in_doubt:
+        if copies := await _look(attempt, message, source):
+            return Result(receipt=copies[0])
+        attempt.in_doubt = False
+        await attempt.may_go_on()
+    attempt.has_sent = True
+    return Result(receipt=await source.post(message))
+
+
+async def _look(attempt: Attempt, message: Outgoing, source: Source) -> list[str]:
+    try:
+        return await source.find(message, _since(attempt))
+    except Refused as refusal:
+        if attempt.owed.attempts_before_retry and not schedule.tries(attempt.owed):
+            return []  # The operator was told that it cannot be verified, and wants it sent.
+        problem = f"It may have been sent already; a retry sends it regardless. {refusal}"
+        raise Halt("failed", "unverified", problem) from refusal
+
+
+def _since(attempt: Attempt) -> float:
+    earliest = schedule.earliest_send(attempt.owed, attempt.service.state)
+    return max(0.0, earliest - CLOCK_SKEW_SECONDS)
+
+
+def may_have_doubled(attempt: Attempt, result: Result) -> bool:
+    """Either of two racing attempts may post last, so both the late and the repeating one look."""
+    repeated = attempt.number > 1 and result.outcome == "done"
+    return attempt.has_sent and (attempt.overtaken or repeated)
+
+
+async def remove_duplicates(attempt: Attempt, post: Post, source: Source) -> None:
+    """Keeps the oldest copy: if each twin removed its own, none might be left."""
+    message = await compose(post, attempt.service.texts)
+    for sweep in range(SWEEPS):
+        await asyncio.sleep(attempt.settings.post_seconds / 5 * 3**sweep)
+        await attempt.service.reader.until(lambda: not attempt.service.state.paused)
+        try:
+            async with asyncio.timeout(attempt.settings.post_seconds * 6):
+                for copy in (await source.find(message, _since(attempt)))[1:]:
+                    await source.remove(post.thread, copy)
+                    logger.warning("removed a duplicate", receipt=copy)
+                return
+        except (SourceError, TimeoutError) as error:
+            logger.warning("cannot look for duplicates", problem=str(error))

@@ -1,0 +1,105 @@
+"""Checks a ticket's commits, pushes them, and proposes them. Every part is safe to repeat."""
+
+import re
+
+from contracts import ids
+from contracts.effects import Publish
+from contracts.tickets import Ticket
+from contracts.triggers import Pull
+from services.courier import git_errors, protected, pull_text, scan
+from services.courier.attempt import Attempt, Halt, Result
+from services.courier.depot import Bench, Depot
+from services.runtime.git import GitError
+from services.runtime.settings import Repo
+from services.runtime.texts import Texts
+from services.sources.protocol import Forge, Proposal
+
+MAX_LISTED = 20
+
+
+def is_own_branch(order: Publish, ticket: Ticket) -> bool:
+    return (
+        (order.repo, order.branch) == (ticket.repo, ticket.branch)
+        and order.branch.startswith(ids.BRANCH_PREFIX)
+        and order.branch != order.change.base_branch
+    )
+
+
+async def publish(
+    attempt: Attempt, order: Publish, repo: Repo, forge: Forge, depot: Depot
+) -> Result:
+    if not is_own_branch(order, attempt.service.state.tickets[order.ticket]):
+        raise Halt("failed", "branch", f"`{order.branch}` is not the branch of {order.ticket}.")
+    change = order.change
+    if not re.fullmatch("[0-9a-f]{40}", change.commit) or re.search(r"[:*\s]", change.base_branch):
+        raise Halt("failed", "bundle", "The change does not name a commit and a base branch.")
+    try:
+        pull = await _push(attempt, order, repo, forge, depot)
+    except GitError as error:
+        raise git_errors.explain(error) from error
+    except OSError as error:
+        raise Halt("again", "disk", f"The courier cannot use its disk: {error}.") from error
+    if pull and pull.state == "merged" and pull.head == change.commit:
+        return Result(pull=pull)
+    proposal = await _proposal(order, repo, attempt.service.texts)
+    await attempt.may_go_on()
+    existing = pull if pull and pull.state == "open" else None
+    return Result(pull=await forge.propose(repo, proposal, existing))
+
+
+async def _push(
+    attempt: Attempt, order: Publish, repo: Repo, forge: Forge, depot: Depot
+) -> Pull | None:
+    """Returns the branch's latest pull request, as it stood just before the push."""
+    commit = order.change.commit
+    remote = await forge.remote(repo, write=True)
+    async with depot.bench(remote, order.change.base_branch, order.branch) as bench:
+        is_there = bool(bench.pushed) and await bench.holds(bench.pushed, commit)
+        if not is_there:
+            await _check(bench, order, repo, attempt.service.texts)
+        pull = await forge.pull(repo, order.branch)
+        if pull and pull.state == "closed" and not order.reopen:
+            raise Halt("failed", "closed", pull.url)
+        is_merged = pull is not None and pull.state == "merged" and pull.head == commit
+        if not (is_there or is_merged):
+            await attempt.may_go_on()
+            await bench.push(commit, order.branch)
+        return pull
+
+
+async def _check(bench: Bench, order: Publish, repo: Repo, texts: Texts) -> None:
+    commit = order.change.commit
+    bundle = await texts.get_blob(order.change.bundle)
+    if bundle is None:
+        raise Halt("failed", "bundle", "The stored commits are gone: have the work done again.")
+    await bench.unpack(bundle, order.branch, commit)
+    if bench.pushed and not await bench.holds(commit, bench.pushed):
+        raise Halt("failed", "behind", f"`{order.branch}` has moved on to {bench.pushed[:7]}.")
+    if places := await scan.find_secrets(bench, commit):
+        raise Halt("failed", "secret", _listed(places))
+    if not order.released:
+        patterns = (*protected.BUILT_IN, *repo.protected)
+        paths = await protected.changed_paths(bench, commit)
+        if held := sorted(path for path in paths if protected.is_protected(path, patterns)):
+            raise Halt("failed", "protected", _listed(held))
+
+
+def _listed(lines: list[str]) -> str:
+    rest = [f"(+{len(lines) - MAX_LISTED})"] if len(lines) > MAX_LISTED else []
+    return "\n".join([*lines[:MAX_LISTED], *rest])
+
+
+async def _proposal(order: Publish, repo: Repo, texts: Texts) -> Proposal:
+    title, *words = await texts.get_all(
+        order.title, order.message, order.details, order.change.passed_commands
+    )
+    source, _ = ids.split_thread(order.thread)
+    return Proposal(
+        branch=order.branch,
+        base=order.change.base_branch,
+        title=pull_text.title(order, title),
+        body=pull_text.body(order, *words),
+        draft=order.draft,
+        thread=order.thread,
+        requester=order.requester if source == repo.forge else None,
+    )

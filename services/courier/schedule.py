@@ -1,0 +1,123 @@
+"""Pure rules: which effect is next, how long it may take, and when it is tried again."""
+
+from typing import NamedTuple
+
+from contracts.effects import Effect, Merge, Post, Publish, React
+from contracts.state import SECONDS_A_DAY, Owed, State
+from services.runtime.settings import Courier
+
+SECONDS_AN_HOUR = 3600
+PUBLISH_SECONDS = 300
+LONGEST_BACKOFF_SECONDS = 300
+REACTION_ATTEMPTS = 4
+"""A reaction that comes minutes late says nothing."""
+
+Lane = tuple[str, ...]
+
+
+class Turn(NamedTuple):
+    owed: Owed
+    due: float
+    capped: bool = False
+
+
+def lane_of(effect: Effect) -> Lane:
+    """Effects of one lane are done in order; lanes never wait for each other."""
+    match effect:
+        case React():
+            return ("reaction", effect.id)
+        case Post():
+            return ("messages", effect.ticket, effect.thread)
+        case Publish() | Merge():
+            return ("branch", effect.ticket)
+
+
+def turns(state: State, settings: Courier, started: float) -> list[Turn]:
+    """The first effect of each lane, and when it is due. `started` is this courier's start."""
+    if state.paused:
+        return []
+    firsts: dict[Lane, Owed] = {}
+    for owed in state.outbox.values():
+        firsts.setdefault(lane_of(owed.effect), owed)
+    result = []
+    ahead: dict[str, int] = {}
+    for owed in firsts.values():
+        effect = owed.effect
+        if effect.id in state.parked:
+            continue
+        turn = Turn(owed, _due(owed, settings, started))
+        if isinstance(effect, Post) and not owed.cancelled:
+            allowance = settings.replies_per_hour - ahead.get(effect.thread, 0)
+            ahead[effect.thread] = ahead.get(effect.thread, 0) + (turn.due == 0)
+            room = _room_at(state.posted.get(effect.thread, ()), allowance)
+            turn = Turn(owed, room, capped=True) if room > turn.due else turn
+        result.append(turn)
+    return result
+
+
+def _due(owed: Owed, settings: Courier, started: float) -> float:
+    if owed.claim is None:
+        return 0
+    if owed.outcome:
+        return 0 if owed.cancelled else owed.outcome.not_before
+    if isinstance(owed.effect, Post):
+        return quiet_at(owed.claim.deadline, settings)
+    # The rest are safe to repeat, so a crash need not be waited out. A claim made since our own
+    # start is a living twin's: taking that over would have the two interrupt each other for ever.
+    return 0 if owed.claim.time < started else owed.claim.deadline
+
+
+def _room_at(posted: tuple[float, ...], allowance: int) -> float:
+    if allowance < 1:
+        return float("inf")
+    return posted[-allowance] + SECONDS_AN_HOUR if len(posted) >= allowance else 0
+
+
+def quiet_at(deadline: float, settings: Courier) -> float:
+    """When even a request that left just before the deadline has arrived."""
+    return deadline + settings.post_seconds / 5
+
+
+def tries(owed: Owed) -> int:
+    """Attempts so far, since the operator last asked for another try."""
+    return (owed.claim.attempt if owed.claim else 0) - owed.attempts_before_retry
+
+
+def seconds_allowed(owed: Owed, settings: Courier) -> float:
+    """Short at first, for a quick recovery; longer each time, so that a slow source gets there."""
+    effect, stretch = owed.effect, min(tries(owed) + 1, 6)
+    if isinstance(effect, Publish):
+        return PUBLISH_SECONDS * stretch
+    parts = len(effect.pictures) + len(effect.remarks) if isinstance(effect, Post) else 0
+    return settings.post_seconds * (stretch + parts / 2)
+
+
+def backoff_seconds(owed: Owed, settings: Courier) -> float:
+    return min(settings.retry_seconds * 2.0 ** min(tries(owed), 30), LONGEST_BACKOFF_SECONDS)
+
+
+def is_last_try(owed: Owed, settings: Courier) -> bool:
+    most = REACTION_ATTEMPTS if isinstance(owed.effect, React) else settings.attempts
+    return tries(owed) + 1 >= most
+
+
+def may_be_sent(owed: Owed, state: State) -> bool:
+    """Whether the message might be there already, so that it must be looked for first."""
+    if owed.claim is None:
+        return _may_predate_restore(owed, state)
+    return owed.outcome is None or owed.outcome.outcome != "again"
+
+
+def earliest_send(owed: Owed, state: State) -> float:
+    if not _may_predate_restore(owed, state):
+        return owed.ordered
+    # Whatever the backup lacks was sent after the last message that it holds.
+    known = (time for times in state.posted.values() for time in times if time < state.restored)
+    return min(owed.ordered, max(known, default=0.0))
+
+
+def _may_predate_restore(owed: Owed, state: State) -> bool:
+    """Catching up opens tickets anew for old requests, so the day after a restore counts too."""
+    ticket = state.tickets.get(owed.effect.ticket)
+    begun = ticket.opened if ticket else owed.ordered
+    return bool(state.restored) and begun < state.restored + SECONDS_A_DAY

@@ -1,0 +1,103 @@
+"""The courier: works off the outbox, each lane in order and the lanes side by side."""
+
+import asyncio
+import time
+from collections import defaultdict
+
+import structlog
+
+from contracts import ids
+from contracts.effects import Effect, Merge, Post, Publish, React
+from contracts.state import Owed
+from services.courier import merging, posting, publishing, schedule
+from services.courier.attempt import Attempt, Result
+from services.courier.depot import Depot
+from services.courier.schedule import Lane, Turn
+from services.runtime.service import Service
+from services.sources.protocol import Refused
+from services.sources.registry import Sources, open_sources
+
+AT_ONCE = 4
+"""Of one kind at one source. More would only use up their deadlines in the source's own queue."""
+TRIES_WORTH_TELLING = 3
+
+
+async def run(service: Service) -> None:
+    await service.read_log()
+    async with open_sources(service.config) as sources:
+        courier = Courier(service, sources)
+        await service.ready()
+        await service.work(courier.begin_what_is_due)
+
+
+class Courier:
+    def __init__(self, service: Service, sources: Sources) -> None:
+        self._service = service
+        self._sources = sources
+        self._depot = Depot(service.settings.state / "courier")
+        self._started = time.time()
+        self._busy: set[Lane] = set()
+        self._room: defaultdict[tuple[str, str], asyncio.Semaphore] = defaultdict(
+            lambda: asyncio.Semaphore(AT_ONCE)
+        )
+
+    async def begin_what_is_due(self) -> float | None:
+        service, now = self._service, time.time()
+        turns = schedule.turns(service.state, service.settings.courier, self._started)
+        for turn in turns:
+            lane = schedule.lane_of(turn.owed.effect)
+            if turn.due <= now and lane not in self._busy:
+                self._busy.add(lane)
+                service.spawn(self._take_turn(lane, turn.owed))
+        await self._show_problems([turn for turn in turns if turn.due > now])
+        waits = [turn.due - now for turn in turns if turn.due > now]
+        return min(*waits, schedule.SECONDS_AN_HOUR) if waits else None
+
+    async def _take_turn(self, lane: Lane, owed: Owed) -> None:
+        service, effect = self._service, owed.effect
+        structlog.contextvars.bind_contextvars(ticket=effect.ticket, effect=effect.id)
+        where = effect.repo if isinstance(effect, Publish) else ids.split_thread(effect.thread)[0]
+        try:
+            async with self._room[effect.kind, where], service.parking(effect.id):
+                if service.state.outbox.get(effect.id) is owed and not service.state.paused:
+                    await self._attempt(Attempt(service, owed), effect)
+        finally:
+            self._busy.discard(lane)
+            service.poke()
+
+    async def _attempt(self, attempt: Attempt, effect: Effect) -> None:
+        result = await attempt.make(lambda: self._do(attempt, effect))
+        if result and isinstance(effect, Post) and posting.may_have_doubled(attempt, result):
+            self._service.spawn(self._sweep(attempt, effect))
+
+    async def _sweep(self, attempt: Attempt, post: Post) -> None:
+        async with self._service.parking(ids.claim_id(post.id, attempt.number)):
+            await posting.remove_duplicates(attempt, post, self._sources.of_thread(post.thread))
+
+    async def _do(self, attempt: Attempt, effect: Effect) -> Result:
+        if isinstance(effect, React):
+            await self._sources.of_thread(effect.thread).react(effect.thread, effect.anchor)
+            return Result()
+        if isinstance(effect, Post):
+            return await posting.send(attempt, effect, self._sources.of_thread(effect.thread))
+        repo = self._service.settings.repo(effect.repo)
+        if repo is None:
+            raise Refused(f"{effect.repo} is no longer in [[repos]]: add it again.")
+        forge = self._sources.forge(repo)
+        if isinstance(effect, Merge):
+            return await merging.merge(attempt, effect, repo, forge)
+        return await publishing.publish(attempt, effect, repo, forge, self._depot)
+
+    async def _show_problems(self, waiting: list[Turn]) -> None:
+        problems = {}
+        for owed, _, capped in waiting:
+            thread = owed.effect.thread
+            if capped:
+                problems["cap"] = (
+                    f"Replies in {thread} wait, as it has had its hour's share: "
+                    "look for a loop there, or raise courier.replies_per_hour."
+                )
+            elif owed.outcome and schedule.tries(owed) >= TRIES_WORTH_TELLING:
+                why = await self._service.texts.get(owed.outcome.problem)
+                problems["retry"] = f"A delivery for {thread} is still being tried. {why}".strip()
+        self._service.problems = problems
