@@ -57,7 +57,12 @@ def of_role(role: Role) -> dict[str, Any]:
         [] if role == "projector" else [f"log.{role}.>", f"text.{letter}.*", f"blob.{letter}.>"]
     )
     publishes = [*writes, *_READING, f"alive.{role}.*", *_ALSO_PUBLISHES.get(role, [])]
-    return _permissions(role, publishes, _ALSO_HEARS.get(role, []))
+    may = _permissions(role, publishes, _ALSO_HEARS.get(role, []))
+    # The right to answer is the right to publish to any subject that a request names, so it is
+    # never given to a user who can send itself a request.
+    if role in ("ingest", "projector"):
+        may["allow_responses"] = {"max": 1, "expires": "2h"}
+    return may
 
 
 def of_runner(name: str) -> dict[str, Any]:
@@ -69,5 +74,4 @@ def _permissions(user: str, publishes: list[str], hears: list[str]) -> dict[str,
     return {
         "publish": {"allow": publishes},
         "subscribe": {"allow": [f"{inbox_prefix(user)}.>", ROLL_CALL, *hears]},
-        "allow_responses": {"max": 1, "expires": "2h"},
     }

@@ -1,9 +1,11 @@
 """Reaching the broker as one role."""
 
+import fcntl
 import os
 import ssl
+from collections import deque
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
@@ -44,6 +46,10 @@ def url_file(settings: Settings) -> Path:
     return broker_folder(settings) / "url"
 
 
+def certificate_file(settings: Settings) -> Path:
+    return broker_folder(settings) / "certificate.pem"
+
+
 def password_file(settings: Settings, user: str) -> Path:
     return broker_folder(settings) / "credentials" / user
 
@@ -58,27 +64,53 @@ def inbox_prefix(user: str) -> str:
 
 def login(settings: Settings, role: Role) -> Login:
     user = runner_user(settings.runner.name) if role == "runner" else role
-    try:
-        url = settings.broker.url or url_file(settings).read_text()
-    except FileNotFoundError:
-        raise BrokerDown(NOT_RUNNING) from None
-    try:
-        password = os.environ.get(PASSWORD_ENV) or password_file(settings, user).read_text().strip()
-    except OSError:
-        raise Problem(f"There is no broker password for {user}: set {PASSWORD_ENV}.") from None
+    url = settings.broker.url or _embedded_url(settings)
+    password = os.environ.get(PASSWORD_ENV, "")
+    with suppress(FileNotFoundError):
+        password = password or password_file(settings, user).read_text().strip()
     remember(password)
     servers = [server.strip() for server in url.split(",")]
-    tls = None
-    if urlsplit(servers[0]).scheme == "tls":
-        tls = ssl.create_default_context(cafile=settings.broker.ca_file or None)
+    tls = _trust(settings) if urlsplit(servers[0]).scheme == "tls" else None
     return Login(servers, user, password, tls)
 
 
+def _embedded_url(settings: Settings) -> str:
+    """Whoever runs the broker holds a lock on the file."""
+    try:
+        with url_file(settings).open() as file:
+            try:
+                fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+            except BlockingIOError:
+                return file.read()
+    except (FileNotFoundError, NotADirectoryError):
+        pass
+    except PermissionError:
+        raise Problem(f"{settings.state} is another user's: run this as that user.") from None
+    raise BrokerDown(NOT_RUNNING)
+
+
+def _trust(settings: Settings) -> ssl.SSLContext:
+    broker = settings.broker
+    try:
+        pinned = certificate_file(settings).read_text() if broker.listen else broker.certificate
+        if not pinned:
+            return ssl.create_default_context(cafile=broker.ca_file or None)
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        context.load_verify_locations(cadata=pinned)
+    except (OSError, ValueError, TypeError) as error:
+        key = "certificate" if broker.certificate else "ca_file"
+        raise Problem(f"`broker.{key}` gives no certificate ({error}): correct it.") from error
+    context.check_hostname = False
+    return context
+
+
 @asynccontextmanager
-async def connected(settings: Settings, role: Role = "operator") -> AsyncIterator[Client]:
-    """A short-lived connection, as for a command: it fails at once, with a `Problem`."""
+async def connected(
+    settings: Settings, role: Role = "operator", *, lasting: bool = False
+) -> AsyncIterator[Client]:
+    """Fails at once, with a `Problem`. Once made, a `lasting` one outlives any outage."""
     credentials = login(settings, role)
-    errors: list[Exception] = []
+    errors: deque[Exception] = deque(maxlen=1)
 
     async def note(error: Exception) -> None:
         errors.append(error)
@@ -95,6 +127,8 @@ async def connected(settings: Settings, role: Role = "operator") -> AsyncIterato
         )
     except (nats.errors.Error, OSError) as error:
         raise _explained(errors[-1] if errors else error, settings, credentials.user) from error
+    if lasting:
+        connection.options.update(max_reconnect_attempts=-1, reconnect_time_wait=0.5)
     try:
         yield connection
     finally:
@@ -103,11 +137,20 @@ async def connected(settings: Settings, role: Role = "operator") -> AsyncIterato
 
 def _explained(error: Exception, settings: Settings, user: str) -> Problem:
     if "authorization" in str(error).lower():
-        return Problem(f"The broker refuses the password of {user}: check {PASSWORD_ENV}.")
-    if isinstance(error, ssl.SSLError):
-        return Problem(f"The broker's certificate is not trusted ({error}): check `ca_file`.")
+        return Problem(
+            f"The broker refuses {user}, whose password is wrong, missing or revoked: "
+            f"set {PASSWORD_ENV}."
+        )
+    if isinstance(error, ssl.SSLCertVerificationError):
+        key = "certificate" if settings.broker.certificate else "ca_file"
+        return Problem(
+            f"The broker's certificate is not trusted ({error.verify_message}): "
+            f"check `broker.{key}`."
+        )
+    if isinstance(error, nats.errors.SecureConnWantedError):
+        return Problem(f"The broker at {settings.broker.url} offers no TLS: check `broker.url`.")
     if settings.broker.url:
         return BrokerDown(
-            f"No broker answers at {settings.broker.url}: start it, or correct `url`."
+            f"No broker answers at {settings.broker.url}: start it, or correct `broker.url`."
         )
     return BrokerDown(NOT_RUNNING)

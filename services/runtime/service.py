@@ -151,9 +151,14 @@ class Service:
                 task.cancel()
 
     async def _beat(self) -> None:
-        while True:
+        while not self.connection.is_closed:
             await self.announce()
             await asyncio.sleep(BEAT_SECONDS)
+        # The client reconnects after any outage, but not after the broker has sent it away.
+        raise connections.BrokerDown(
+            f"The broker closed the connection ({self.connection.last_error}): "
+            "check that this service's credential still stands."
+        )
 
     async def _watch_config(self) -> None:
         seen = (self.config.settings, self.config.problem)

@@ -29,7 +29,15 @@ class Broker(Section, frozen=True, kw_only=True):
     url: str = ""
     """An outside broker; several URLs are separated by commas. Without it, `up` starts one."""
     ca_file: str = ""
-    replicas: Count = 1
+    certificate: str = ""
+    """The one certificate to trust, as PEM, whatever host it names."""
+    replicas: Annotated[int, Meta(ge=1, le=5)] = 1
+    listen: Address | None = None
+    """Opens the embedded broker to runners on other machines, over TLS."""
+
+
+class Metrics(Section, frozen=True, kw_only=True):
+    listen: Address | None = None
 
 
 class Panel(Section, frozen=True, kw_only=True):
@@ -166,6 +174,7 @@ class Settings(Section, frozen=True, kw_only=True):
     broker: Broker = Broker()
     panel: Panel = Panel()
     ingest: Ingest = Ingest()
+    metrics: Metrics = Metrics()
     models: Models = Models()
     repos: tuple[Repo, ...] = ()
     workers: Workers = Workers()

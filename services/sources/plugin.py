@@ -47,5 +47,7 @@ class Plugin:
     """Called only when `access` gave something."""
     secrets: Callable[[Settings, str], Sequence[str]] = lambda settings, role: ()
     """The environment variables that a role needs for it."""
+    recognise: Callable[[str], str | None] = lambda remote_url: None
+    """A repository's name, if this URL of a git remote is at this forge."""
     set_up: Callable[[Dialogue, Sequence[str]], Awaitable[SetUp]] | None = None
     """Its part of `init`, given the repositories' names."""

@@ -54,7 +54,9 @@ class System:
         self._stack = AsyncExitStack()
 
     async def connect(self):
-        self.connection = await self._stack.enter_async_context(connected(self.settings))
+        self.connection = await self._stack.enter_async_context(
+            connected(self.settings, lasting=True)
+        )
         self.texts = Texts(self.connection, "operator")
         self.log = Log(self.connection, "operator")
         self.reader = Reader(self.connection)
