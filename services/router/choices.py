@@ -42,6 +42,8 @@ class Item(Struct, frozen=True):
     waiting: Unrouted
     verdict: Assess
     text: str
+    opened_meanwhile: tuple[str, ...] = ()
+    """Tickets like it that opened while it was first assessed."""
 
     @property
     def trigger(self) -> Trigger:

@@ -63,7 +63,9 @@ def decided(
             deliveries += (Delivery(opening.ticket, "request", subscribe=True),)
         else:
             action = "would_accept"
-    elif choice.action in ("attach", "stop") and (ticket := choices.ticket_for(state, item, choice)):
+    elif choice.action in ("attach", "stop") and (
+        ticket := choices.ticket_for(state, item, choice)
+    ):
         role = _role(item, choice)
         others = tuple(each for each in deliveries if each.ticket != ticket.id)
         deliveries = (*others, Delivery(ticket.id, role, role in ("request", "follow_up")))

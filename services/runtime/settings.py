@@ -132,6 +132,8 @@ class Rule(Section, frozen=True, kw_only=True):
 
 class Policy(Section, frozen=True, kw_only=True):
     mode: Mode = "observe"
+    gather_seconds: Annotated[float, Meta(ge=0, le=600)] = 3
+    """How long unaddressed messages wait for more of their thread, to share one assessment."""
     rules: tuple[Rule, ...] = ()
 
 

@@ -1,0 +1,65 @@
+"""Brings the configuration file's policy into the log."""
+
+import msgspec
+from msgspec.structs import replace
+
+from contracts.decisions import PolicyAdopted, PolicyRefused
+from contracts.policy import Policy, RuleWords, Wording
+from services.router import policy as policies
+from services.router.deciding import next_id
+from services.runtime.redaction import redact
+from services.runtime.service import Service
+from services.runtime.settings import Settings
+from services.runtime.texts import ERASED
+
+
+class Adoption:
+    def __init__(self, service: Service) -> None:
+        self._service = service
+        self._seen: tuple[Settings | None, str] = (None, "")
+
+    async def keep_up(self) -> bool:
+        """Returns whether the file had changed.
+
+        A policy in the log that differs is no reason to append: two routers whose files disagree
+        would overrule each other for ever.
+        """
+        config = self._service.config
+        settings, problem = config.settings, config.problem
+        if settings is self._seen[0] and problem == self._seen[1]:
+            return False
+        while event := await self._event(settings, problem):
+            if await self._service.append(event):
+                break
+        self._seen = (settings, problem)
+        return True
+
+    async def wording(self, policy: Policy) -> Wording:
+        """If the stored words were erased or have expired, the file's stand in for them."""
+        stored = await self._service.texts.get(policy.wording)
+        if stored != ERASED:
+            return msgspec.json.decode(stored, type=Wording)
+        return policies.build(self._service.settings)[1]
+
+    async def _event(
+        self, settings: Settings, problem: str
+    ) -> PolicyAdopted | PolicyRefused | None:
+        state, texts = self._service.state, self._service.texts
+        name = next_id(state)
+        if problem and state.policy:
+            told = await texts.get(state.policy_problem) == redact(problem)
+            return None if told else PolicyRefused(id=name, problem=await texts.put(problem))
+        policy, wording = policies.build(settings)
+        if state.policy and state.policy.version == policy.version and not state.policy_problem:
+            return None
+        stored = await texts.put(msgspec.json.encode(_redacted(wording)).decode())
+        policy = replace(policy, wording=stored)
+        return PolicyAdopted(id=name, policy=policy, bears_on=policies.bears_on(state, policy))
+
+
+def _redacted(wording: Wording) -> Wording:
+    """Before it is JSON, where an escaped secret would go unnoticed."""
+    return Wording(
+        {name: RuleWords(redact(r.when), redact(r.then)) for name, r in wording.rules.items()},
+        {topic: redact(text) for topic, text in wording.team.items()},
+    )

@@ -1,0 +1,114 @@
+"""Runs assessments beside the router's loop. It leaves judgements in a lane; it decides nothing."""
+
+import asyncio
+import time
+from collections.abc import Sequence
+
+from contracts.gate import Assess
+from contracts.policy import Wording
+from contracts.state import Unrouted
+from services.router import briefing, choices
+from services.router.adoption import Adoption
+from services.router.assessment import Assessment, Judgement
+from services.router.briefing import Briefing
+from services.router.choices import Item
+from services.router.lanes import Judged, Lane, Lanes
+from services.runtime import recall
+from services.runtime.model_messages import Message, Reply, Tool
+from services.runtime.models import ModelProblem, Models, OverBudget, Overflow
+from services.runtime.service import Service
+
+THREADS_AT_ONCE = 40
+LONGEST_WAIT_SECONDS = 60
+LONGEST_CANDIDATE_WAIT_SECONDS = 900
+
+
+class Assessor:
+    def __init__(self, service: Service, lanes: Lanes, adoption: Adoption) -> None:
+        self._service = service
+        self._lanes = lanes
+        self._adoption = adoption
+        self.models = Models(service, lambda: service.settings.models.router)
+        # Chatter has slots of its own, so that no amount of it delays a request.
+        self._asked = asyncio.Semaphore(THREADS_AT_ONCE)
+        self._unasked = asyncio.Semaphore(THREADS_AT_ONCE)
+
+    def start(self, lane: Lane, head: Unrouted, verdict: Assess) -> None:
+        lane.assessing = head.trigger.id
+        lane.task = self._service.spawn(self._run(lane, head, verdict.footing == "candidate"))
+
+    async def _run(self, lane: Lane, head: Unrouted, unasked: bool) -> None:
+        await asyncio.sleep(self._seconds_to_wait(lane, head, unasked))
+        slots = self._unasked if unasked else self._asked
+        async with slots, self._service.parking(head.trigger.id, thread=lane.thread):
+            try:
+                await self._assess(lane)
+            except ModelProblem as problem:
+                lane.failures, lane.problem = lane.failures + 1, str(problem)
+        lane.task = None
+        self._lanes.mark(lane)
+        self._service.poke()
+
+    def _seconds_to_wait(self, lane: Lane, head: Unrouted, unasked: bool) -> float:
+        settings = self._service.settings
+        if lane.failures:
+            longest = LONGEST_CANDIDATE_WAIT_SECONDS if unasked else LONGEST_WAIT_SECONDS
+            return min(
+                settings.models.router.backoff_seconds * (1 << min(lane.failures, 20)), longest
+            )
+        gather = settings.policy.gather_seconds if unasked else 0
+        return gather - max(0, time.time() - head.trigger.time)
+
+    async def _assess(self, lane: Lane) -> None:
+        state, texts = self._service.state, self._service.texts
+        policy = state.policy
+        batch = lane.batch(policy, state) if policy and not state.paused else []
+        if not (policy and batch):
+            return
+        if lane.failures:  # One text that the provider refuses must not hold up the others.
+            batch = batch[:1]
+        words = await texts.get_all(*(waiting.trigger.text for waiting, _ in batch))
+        items = [
+            Item(waiting, verdict, text, lane.opened_meanwhile.get(waiting.trigger.id, ()))
+            for (waiting, verdict), text in zip(batch, words, strict=True)
+        ]
+        briefed, tickets_before = briefing.brief(policy, state, items), len(state.tickets)
+        try:
+            judgements = await self._ask(briefed, await self._adoption.wording(policy))
+        except (OverBudget, Overflow) as problem:
+            judgements = self._without_model(lane, briefed, str(problem))
+        for item in items:
+            if made := judgements.get(item.trigger.id):
+                judged = Judged(made, item.verdict, policy.version, tickets_before)
+                lane.judged[item.trigger.id] = judged
+
+    async def _ask(self, briefed: Briefing, wording: Wording) -> dict[str, Judgement]:
+        service, first = self._service, briefed.items[0]
+        within = choices.walls_of(service.state, first)
+
+        async def ask(messages: Sequence[Message], tools: Sequence[Tool]) -> tuple[str, Reply]:
+            answer = await self.models.ask(
+                messages, tools, cause=first.trigger.id, keep_request=True
+            )
+            return answer.call, answer.reply
+
+        assessment = Assessment(
+            briefed,
+            service.state,
+            ask,
+            recall=lambda name: recall.recall(service.connection, name, within),
+            search=lambda query: recall.search(service.connection, query, within, limit=5),
+        )
+        return await assessment.run(await briefing.messages(briefed, wording, service.texts.get))
+
+    def _without_model(self, lane: Lane, briefed: Briefing, why: str) -> dict[str, Judgement]:
+        """Waiting would not help, so those who are owed a reply get code's decision."""
+        judgements = {}
+        for item in briefed.items:
+            if item.needs_reply:
+                reason = f"Code decided. {why}"
+                choice = choices.by_code(briefed.policy, self._service.state, item, reason)
+                judgements[item.trigger.id] = Judgement(choice)
+            else:
+                lane.refused[item.trigger.id] = f"it could not be assessed. {why}"
+        return judgements

@@ -1,0 +1,146 @@
+"""All that the model is shown for one batch. Every part is bounded, so its cost is flat.
+
+People's words appear only as JSON strings, so no text can pass itself off as another item.
+"""
+
+from collections.abc import Awaitable, Callable, Sequence
+from itertools import chain, islice
+
+import msgspec
+from msgspec import Struct
+
+import prompts
+from contracts import gate
+from contracts.envelope import TextId
+from contracts.policy import Policy, Wording
+from contracts.state import Line, State
+from contracts.tickets import Ticket
+from services.router import choices
+from services.router.choices import Item
+from services.runtime.model_messages import Message, system, user
+
+BOARD_TICKETS = 20
+BOARD_OPEN_TICKETS = 15
+TICKETS_LOOKED_AT = 500
+REPORT_CHARACTERS = 240
+LINE_CHARACTERS = 400
+ITEM_CHARACTERS = 3_000
+CONTEXT_CHARACTERS = 1_500
+NAME_CHARACTERS = 60
+
+Read = Callable[[TextId], Awaitable[str]]
+
+
+class Briefing(Struct, frozen=True):
+    """What was picked from the state at one moment. Its texts are read afterwards."""
+
+    policy: Policy
+    items: Sequence[Item]
+    board: Sequence[Ticket]
+    earlier: Sequence[Line]
+    here: Sequence[str]
+    named: Sequence[Sequence[str]]
+    """For each item, the tickets that its ids and links resolve to."""
+
+
+def brief(policy: Policy, state: State, items: Sequence[Item]) -> Briefing:
+    """The items are of one thread and one footing."""
+    trigger, visible = items[0].trigger, choices.walls_of(state, items[0]).reads_ticket
+
+    def newest(ticket_ids: Sequence[str] | dict[str, Ticket] | dict[str, None]) -> list[Ticket]:
+        tickets = (state.tickets[each] for each in islice(reversed(ticket_ids), TICKETS_LOOKED_AT))
+        return list(filter(visible, tickets))
+
+    here = newest([each.id for each in gate.steered_from(state, trigger)])[:3]
+    named = [list(filter(visible, gate.named_tickets(state, item.trigger))) for item in items]
+    meanwhile = newest([each for item in items for each in item.opened_meanwhile])
+    still_open = newest(state.live)[:BOARD_OPEN_TICKETS]
+    board = {t.id: t for t in chain(here, meanwhile, *named, still_open, newest(state.tickets))}
+    lines = state.recent.get(trigger.thread, ())
+    return Briefing(
+        policy,
+        items,
+        board=list(board.values())[:BOARD_TICKETS],
+        earlier=[line for line in lines if line.trigger not in state.unrouted],
+        here=[each.id for each in here],
+        named=[[each.id for each in tickets] for tickets in named],
+    )
+
+
+async def messages(briefing: Briefing, wording: Wording, read: Read) -> list[Message]:
+    """The first is the same for every call under one policy, so a provider can cache it."""
+    policy, trigger = briefing.policy, briefing.items[0].trigger
+    switched_on = {rule.name for rule in policy.rules if rule.mode != "off"}
+    rules = {name: words for name, words in wording.rules.items() if name in switched_on}
+    thread = _line(
+        id=trigger.thread,
+        audience=trigger.audience,
+        repo=trigger.repo,
+        possible_repos=() if trigger.repo else policy.repos,
+        tickets=briefing.here,
+    )
+    numbered = enumerate(zip(briefing.items, briefing.named, strict=True), 1)
+    batch = prompts.render(
+        "router/batch",
+        board="\n".join([await _ticket(each, read) for each in briefing.board]),
+        thread=thread,
+        earlier="\n".join([await _earlier(each, read) for each in briefing.earlier]),
+        items="\n".join([await _item(n, item, named, read) for n, (item, named) in numbered]),
+    )
+    return [system(prompts.render("router/role", rules=rules, team=wording.team)), user(batch)]
+
+
+def clipped(text: str, most: int) -> str:
+    """Keeps both ends: a request often comes after a long log."""
+    return text if len(text) <= most else f"{text[: most * 2 // 3]} […] {text[-(most // 3) :]}"
+
+
+async def _ticket(ticket: Ticket, read: Read) -> str:
+    report = await read(ticket.report.message) if ticket.report else ""
+    return _line(
+        id=ticket.id,
+        repo=ticket.repo,
+        title=await read(ticket.title),
+        stage=ticket.stage,
+        why=ticket.why,
+        asked_by=ticket.mandate.requester.name[:NAME_CHARACTERS],
+        rules=ticket.mandate.rules,
+        pull=ticket.pull and ticket.pull.url,
+        report=clipped(report, REPORT_CHARACTERS),
+    )
+
+
+async def _earlier(line: Line, read: Read) -> str:
+    return _line(
+        id=line.trigger,
+        author=line.author[:NAME_CHARACTERS],
+        outsider=not line.teammate,
+        text=clipped(await read(line.text), LINE_CHARACTERS),
+    )
+
+
+async def _item(number: int, item: Item, named: Sequence[str], read: Read) -> str:
+    trigger, waiting = item.trigger, item.waiting
+    return _line(
+        item=number,
+        id=trigger.id,
+        what=trigger.what,
+        author=trigger.actor.name[:NAME_CHARACTERS],
+        outsider=item.verdict.standing == "outsider",
+        footing=item.verdict.footing,
+        may=choices.moves(item),
+        rules=[rule.name for rule in item.verdict.rules],
+        addresses_someone_else=trigger.addressed == "others",
+        branch=trigger.branch[:NAME_CHARACTERS],
+        names=list(dict.fromkeys((*named, *trigger.references))),
+        handed_back_by=waiting.returned_by,
+        because=clipped(await read(waiting.hand_back_reason), LINE_CHARACTERS),
+        opened_meanwhile=item.opened_meanwhile,
+        attachments=len(trigger.attachments),
+        quoted=clipped(await read(trigger.context), CONTEXT_CHARACTERS),
+        text=clipped(item.text, ITEM_CHARACTERS),
+    )
+
+
+def _line(**facts: object) -> str:
+    return msgspec.json.encode({name: fact for name, fact in facts.items() if fact}).decode()

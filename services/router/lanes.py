@@ -1,0 +1,144 @@
+"""The unrouted triggers, by thread. A flood costs work only where something has changed."""
+
+import asyncio
+from collections import deque
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from itertools import islice
+
+from contracts import gate
+from contracts.decisions import PolicyAdopted
+from contracts.envelope import Event
+from contracts.gate import Assess, Refuse, Verdict
+from contracts.oversight import Commanded
+from contracts.policy import Policy
+from contracts.state import State, Unrouted
+from contracts.steps import HandedBack
+from contracts.triggers import Trigger
+from services.router.assessment import Judgement
+
+BATCH_ITEMS = 10
+LOOK_AHEAD = 50
+
+
+@dataclass
+class Judged:
+    """A judgement, and the moment that it was made for."""
+
+    judgement: Judgement
+    verdict: Assess
+    policy_version: str
+    tickets_before: int
+
+
+@dataclass
+class Lane:
+    """One thread's queue, and how far its assessment is. All of it can be lost and made again."""
+
+    thread: str
+    triggers: deque[str] = field(default_factory=deque)
+    last_request: str = ""
+    refused: dict[str, str] = field(default_factory=dict)
+    judged: dict[str, Judged] = field(default_factory=dict)
+    opened_meanwhile: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    task: asyncio.Task[None] | None = None
+    assessing: str = ""
+    """The first trigger of the batch that `task` is for."""
+    failures: int = 0
+    problem: str = ""
+
+    def head(self, state: State) -> Unrouted | None:
+        while self.triggers and self.triggers[0] not in state.unrouted:
+            gone = self.triggers.popleft()
+            for notes in (self.refused, self.judged, self.opened_meanwhile):
+                notes.pop(gone, None)
+            if gone == self.assessing:
+                self.start_over()
+        return state.unrouted[self.triggers[0]] if self.triggers else None
+
+    def start_over(self) -> None:
+        if self.task:
+            self.task.cancel()
+        self.task, self.assessing, self.failures, self.problem = None, "", 0, ""
+
+    def waiting(self, state: State, most: int) -> Iterator[Unrouted]:
+        """In order, up to the first that is parked."""
+        for trigger in islice(self.triggers, most):
+            if trigger in state.parked:
+                return
+            if found := state.unrouted.get(trigger):
+                yield found
+
+    def verdict(self, policy: Policy, state: State, waiting: Unrouted) -> Verdict:
+        if reason := self.refused.get(waiting.trigger.id):
+            return Refuse(reason)
+        verdict = gate.gate(policy, waiting, state)
+        is_candidate = isinstance(verdict, Assess) and verdict.footing == "candidate"
+        request = state.unrouted.get(self.last_request)
+        if is_candidate and request and request.trigger.time >= waiting.trigger.time:
+            # The request must not wait for it, and is shown it as an earlier message.
+            return Refuse("an explicit request followed it in its thread")
+        return verdict
+
+    def batch(self, policy: Policy, state: State) -> list[tuple[Unrouted, Assess]]:
+        """The head, and what follows it on the same footing: no item sees by another's walls."""
+        batch: list[tuple[Unrouted, Assess]] = []
+        for waiting in self.waiting(state, LOOK_AHEAD):
+            verdict = self.verdict(policy, state, waiting)
+            if not isinstance(verdict, Assess):
+                if not batch:
+                    break
+                continue
+            # An edit may turn out to repeat the head, and an assignment needs no model.
+            apart = waiting.trigger.what in ("edit", "assignment")
+            if batch and (apart or verdict.footing != batch[0][1].footing):
+                break
+            if not batch or waiting.trigger.id not in self.judged:
+                batch.append((waiting, verdict))
+        return batch[:BATCH_ITEMS]
+
+
+class Lanes:
+    def __init__(self) -> None:
+        self._by_thread: dict[str, Lane] = {}
+        self._due: dict[str, Lane] = {}
+
+    def __iter__(self) -> Iterator[Lane]:
+        return iter(self._by_thread.values())
+
+    def observe(self, state: State, event: Event) -> None:
+        match event:
+            case Trigger():
+                self.add(state, event)
+            case HandedBack() if returned := state.unrouted.get(event.trigger):
+                self.add(state, returned.trigger)
+            case PolicyAdopted() | Commanded():
+                self.all_due()
+
+    def add(self, state: State, trigger: Trigger) -> None:
+        if (lane := self._by_thread.get(trigger.thread)) is None:
+            lane = self._by_thread[trigger.thread] = Lane(trigger.thread)
+        lane.head(state)
+        lane.triggers.append(trigger.id)
+        if state.policy and gate.is_request(state.policy, trigger):
+            lane.last_request = trigger.id
+        if trigger.what == "recall" and trigger.about in state.unrouted:
+            lane.refused[trigger.about] = "its author recalled it"
+        self.mark(lane)
+
+    def mark(self, lane: Lane) -> None:
+        self._due[lane.thread] = self._by_thread.get(lane.thread, lane)
+
+    def all_due(self) -> None:
+        self._due |= self._by_thread
+
+    @property
+    def any_due(self) -> bool:
+        return bool(self._due)
+
+    def take_due(self, state: State) -> list[Lane]:
+        due, self._due = self._due, {}
+        for thread, lane in due.items():
+            if lane.head(state) is None:
+                self._by_thread.pop(thread, None)
+        return [lane for lane in due.values() if lane.triggers]

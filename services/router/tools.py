@@ -1,0 +1,72 @@
+"""The model's tools, and a lenient reading of its calls to `decide`."""
+
+from collections.abc import Iterator
+from functools import cache
+from typing import Any, get_args
+
+import msgspec
+
+import prompts
+from services.router.choices import Choice, Move, Objection
+from services.runtime.model_messages import Reply, Tool, tool
+
+_TEXT = {"type": "string"}
+_TEXTS = {"type": "array", "items": _TEXT}
+_LISTS = ("rules", "context")
+
+
+@cache
+def tools() -> tuple[Tool, ...]:
+    decision = _object(
+        {
+            "item": {"type": "integer"},
+            "action": {"type": "string", "enum": list(get_args(Move))},
+            "reason": _TEXT,
+        },
+        **dict.fromkeys(("title", "scope", "repo", "ticket", "text"), _TEXT),
+        **dict.fromkeys(_LISTS, _TEXTS),
+    )
+    parameters = {
+        "decide": _object({"decisions": {"type": "array", "items": decision}}),
+        "recall": _object({"id": _TEXT}),
+        "search": _object({"query": _TEXT}),
+    }
+    return tuple(
+        tool(name, prompts.render("router/tool", name=name), shape)
+        for name, shape in parameters.items()
+    )
+
+
+def arguments(spelled: str) -> dict[str, Any]:
+    """The JSON object in a text, whatever the model put around it."""
+    try:
+        return msgspec.json.decode(spelled[spelled.find("{") : spelled.rfind("}") + 1], type=dict)
+    except (msgspec.DecodeError, RecursionError):
+        return {}
+
+
+def decisions(reply: Reply) -> Iterator[tuple[int, Choice | Objection]]:
+    """By item number. Each is read on its own, so that a bad one spoils no other."""
+    calls = [call.arguments for call in reply.calls if call.name == "decide"]
+    for spelled in calls if reply.calls else [reply.text]:
+        entries = arguments(spelled).get("decisions")
+        for entry in entries if isinstance(entries, list) else ():
+            number = str(entry.get("item")) if isinstance(entry, dict) else ""
+            if number.isdecimal() and len(number) < 4:
+                yield int(number), _choice(entry)
+
+
+def _choice(entry: dict[str, Any]) -> Choice | Objection:
+    given = {
+        name: [value] if name in _LISTS and isinstance(value, str) else value
+        for name, value in entry.items()
+        if value
+    }
+    try:
+        return msgspec.convert({"reason": "", **given}, Choice)
+    except msgspec.ValidationError as error:
+        return Objection("malformed", (str(error)[:200],))
+
+
+def _object(required: dict[str, Any], **optional: Any) -> dict[str, Any]:
+    return {"type": "object", "properties": required | optional, "required": list(required)}
