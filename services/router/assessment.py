@@ -47,7 +47,7 @@ class Assessment:
     _look_ups: int = 0
 
     async def run(self, opening: Sequence[Message]) -> dict[str, Judgement]:
-        """By trigger id. Items behind an accepted request may be left out: they now follow it up."""
+        """By trigger id. Items behind an accepted request may be left out: they follow it up."""
         messages, corrections = list(opening), 0
         pending = dict(enumerate(self.briefing.items, 1))
         judged: dict[str, Judgement] = {}
