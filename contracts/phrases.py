@@ -89,6 +89,19 @@ _WORDS: dict[str, tuple[str, str]] = {
         "It waits for a runner that can take {repo}.",
         "正在等待可以处理 {repo} 的执行机上线。",
     ),
+    "details": ("Details", "详情"),
+    "chosen": ("Got it.", "已收到。"),
+    "already_chosen": ("This is already answered.", "这个问题已经有人回答了。"),
+    "may_not_choose": (
+        "Only someone who may start work can answer this.",
+        "只有可以发起工作的人才能回答。",
+    ),
+    "picture_refused": ("A picture could not be attached.", "有图片未能附上。"),
+    "filtered": (
+        "This chat's content filter refused my message. "
+        "The operator can read it with `superagent show {id}`.",
+        "消息被本群的内容审查拦截。管理员可以用 `superagent show {id}` 查看。",
+    ),
     "stage_queued": ("{ticket} is queued.", "{ticket} 正在排队。"),
     "stage_working": ("{ticket} is being worked on.", "{ticket} 正在处理。"),
     "stage_waiting": ("{ticket} is waiting.", "{ticket} 正在等待。"),

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from aiohttp import web
 
 from tests.standins.feishu import content as contents
-from tests.standins.feishu.world import TENANT, Refusal
+from tests.standins.feishu.world import Refusal
 
 SEND = ("im:message:send_as_bot", "im:message")
 READ = ("im:message:readonly", "im:message")
@@ -65,7 +65,6 @@ class Api:
         table = [
             ("GET", "bot/v3/info", self.bot_info, ()),
             ("GET", "application/v6/scopes", self.scopes, ()),
-            ("GET", "tenant/v2/tenant/query", self.tenant, ("tenant:tenant:readonly",)),
             ("GET", "im/v1/chats", self.chats, CHATS),
             ("GET", "im/v1/chats/{id}", self.chat, CHATS),
             ("GET", "im/v1/chats/{id}/members", self.members, MEMBERS),
@@ -145,9 +144,6 @@ class Api:
     async def scopes(self, request):
         granted = {"grant_status": 1, "scope_type": "tenant"}
         return {"scopes": [granted | {"scope_name": name} for name in sorted(self.world.scopes)]}
-
-    async def tenant(self, request):
-        return {"tenant": {"name": "Acme", "tenant_key": TENANT}}
 
     async def chats(self, request):
         groups = [chat for chat in self.world.chats.values() if chat.mode != "p2p"]
@@ -309,8 +305,9 @@ class Api:
 
 
 async def _upload(request, kind, limit_mb):
-    form = await request.post()
-    data = form[kind].file.read()
+    # Not `request.post`, which takes the SDK's upload, that has no file name, for text.
+    form = {part.name: bytes(await part.read()) async for part in await request.multipart()}
+    data = form.get(kind)
     if f"{kind}_type" not in form or not data:
         raise Refusal(234001, "Invalid request param.")
     if len(data) > limit_mb * 2**20:

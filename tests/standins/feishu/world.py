@@ -19,7 +19,6 @@ ALL_SCOPES = frozenset(
         "im:message:readonly",
         "im:message:send_as_bot",
         "im:resource",
-        "tenant:tenant:readonly",
     }
 )
 PICTURE = base64.b64decode(
@@ -56,7 +55,8 @@ class Chat:
 
     def as_item(self):
         external = any(member.tenant != TENANT for member in self.members)
-        return {"chat_id": self.id, "name": self.name, "chat_mode": self.mode, "external": external}
+        facts = {"chat_mode": self.mode, "external": external, "tenant_key": TENANT}
+        return {"chat_id": self.id, "name": self.name} | facts
 
 
 @dataclass(eq=False)

@@ -1,0 +1,51 @@
+"""What is stored before Feishu is acknowledged, and completed into triggers afterwards."""
+
+import msgspec
+from msgspec import Struct
+
+from services.sources.feishu.messages import Message
+from services.sources.protocol import Intake
+
+
+class Said(Struct, frozen=True, tag=True):
+    message: Message
+    home: str
+    """The key of our own organisation."""
+
+    @property
+    def chat(self) -> str:
+        return self.message.chat
+
+
+class Recalled(Struct, frozen=True, tag=True):
+    chat: str
+    message: str
+
+
+class Pressed(Struct, frozen=True, tag=True):
+    chat: str
+    card: str
+    person: str
+    tenant: str
+    home: str
+    option: str
+
+
+class Gap(Struct, frozen=True, tag=True):
+    """Events since then may have been missed."""
+
+    chat: str
+    since_ms: int
+    thorough: bool
+    """False for a poll, which looks only at what is new and at open tickets' topics."""
+
+
+Delivery = Said | Recalled | Pressed | Gap
+
+decode = msgspec.json.Decoder(Delivery).decode
+
+
+async def store(intake: Intake, delivery: Delivery) -> None:
+    # In order within the chat, not the topic: a recall and a gap do not say which topic they
+    # concern, and a follow-up must not overtake the missed request that it follows.
+    await intake.store(delivery.chat, msgspec.json.encode(delivery))

@@ -1,0 +1,83 @@
+"""One shape for a message. Events and the history API each have their own."""
+
+from typing import Any
+
+from msgspec import Struct
+
+Json = dict[str, Any]
+
+
+class Mention(Struct, frozen=True):
+    key: str
+    """What stands for it in the content, such as `@_user_1`."""
+    id: str
+    name: str
+
+
+class Message(Struct, frozen=True, kw_only=True):
+    id: str
+    chat: str
+    type: str
+    content: str
+    created_ms: int
+    sender: str
+    sender_name: str = ""
+    """Only history has it."""
+    tenant: str = ""
+    from_person: bool = True
+    direct: bool = False
+    root: str = ""
+    parent: str = ""
+    topic: str = ""
+    upper: str = ""
+    """In a forwarded bundle, the message that holds this one."""
+    recalled: bool = False
+    mentions: tuple[Mention, ...] = ()
+
+
+def from_event(event: Json) -> Message:
+    message, sender = event["message"], event["sender"]
+    return Message(
+        **_shared(message),
+        type=message["message_type"],
+        content=message["content"],
+        sender=sender["sender_id"].get("open_id") or "",
+        tenant=sender.get("tenant_key") or "",
+        # Bots are `bot` in some reports and `app` in others.
+        from_person=sender["sender_type"] == "user",
+        direct=message["chat_type"] == "p2p",
+        mentions=tuple(
+            Mention(each["key"], each["id"].get("open_id") or "", each.get("name") or "")
+            for each in message.get("mentions") or ()
+        ),
+    )
+
+
+def from_history(item: Json) -> Message:
+    sender = item.get("sender") or {}
+    return Message(
+        **_shared(item),
+        type=item["msg_type"],
+        content=(item.get("body") or {}).get("content") or "",
+        sender=sender.get("id") or "",
+        sender_name=sender.get("sender_name") or "",
+        tenant=sender.get("tenant_key") or "",
+        from_person=sender.get("sender_type") == "user",
+        upper=item.get("upper_message_id") or "",
+        recalled=bool(item.get("deleted")),
+        mentions=tuple(
+            Mention(each["key"], each["id"], each.get("name") or "")
+            for each in item.get("mentions") or ()
+        ),
+    )
+
+
+def _shared(message: Json) -> Json:
+    return {
+        "id": message["message_id"],
+        "chat": message.get("chat_id") or "",
+        "created_ms": int(message["create_time"]),
+        "root": message.get("root_id") or "",
+        "parent": message.get("parent_id") or "",
+        "topic": message.get("thread_id") or "",
+    }

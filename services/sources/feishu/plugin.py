@@ -1,0 +1,44 @@
+from collections.abc import Sequence
+
+from contracts.policy import Access, Scope
+from contracts.problems import Problem
+from services.runtime.config import Config
+from services.runtime.settings import Settings
+from services.sources.feishu.settings import DIRECT, NAME, Feishu
+from services.sources.plugin import Dialogue, Plugin, SetUp
+from services.sources.protocol import Source
+
+
+def _access(settings: Settings) -> dict[str, Access]:
+    section: Feishu | None = settings.sources.get(NAME)
+    if section is None:
+        return {}
+    for chat in section.chats:
+        if section.chat(chat.id) is not chat:
+            raise Problem(f"the chat `{chat.id}` is in [[feishu.chats]] twice")
+        if not (settings.repo(chat.repo) if chat.repo else len(settings.repos) == 1):
+            raise Problem(f"the `repo` of the chat `{chat.id}` must name one of [[repos]]")
+    scopes = {chat.id: Scope(read_all=chat.read == "all") for chat in section.chats}
+    return {NAME: Access(allow=section.allow, bots=section.bots, scopes=scopes | {DIRECT: Scope()})}
+
+
+def _open(config: Config) -> list[Source]:
+    from services.sources.feishu.source import FeishuSource
+
+    return [FeishuSource(config)]
+
+
+def _secrets(settings: Settings, role: str) -> list[str]:
+    section: Feishu = settings.sources[NAME]
+    return section.secret_names(receiving=role == "ingest") if role in ("ingest", "courier") else []
+
+
+async def _set_up(dialogue: Dialogue, repos: Sequence[str]) -> SetUp:
+    from services.sources.feishu.set_up import set_up
+
+    return await set_up(dialogue, repos)
+
+
+PLUGIN = Plugin(
+    name=NAME, section=Feishu, access=_access, open=_open, secrets=_secrets, set_up=_set_up
+)

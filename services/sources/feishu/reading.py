@@ -1,0 +1,202 @@
+"""Completes stored deliveries into triggers."""
+
+from collections.abc import Callable, Iterator
+from typing import Literal
+
+from cachetools import LRUCache
+from msgspec.structs import replace
+
+import prompts
+from contracts import ids
+from contracts.tickets import Message as TicketMessage
+from contracts.triggers import Actor, Trigger
+from services.sources.feishu import content, gaps, places, wording
+from services.sources.feishu.app import App
+from services.sources.feishu.deliveries import Delivery, Gap, Pressed, Recalled, Said
+from services.sources.feishu.messages import Message
+from services.sources.feishu.people import People
+from services.sources.feishu.places import Anchor
+from services.sources.feishu.settings import DIRECT, NAME, sibling_url
+from services.sources.feishu.surroundings import Surroundings
+from services.sources.protocol import Incoming, Intake
+
+_OVERTAKEN_MS = 10_000
+"""Events may overtake each other, but not by this much."""
+
+
+class Reading:
+    """`on_unheard` is told of a message that history has, though no event brought it."""
+
+    def __init__(
+        self, app: App, intake: Intake, people: People, on_unheard: Callable[[Message], None]
+    ) -> None:
+        self._app = app
+        self._intake = intake
+        self._people = people
+        self._on_unheard = on_unheard
+        self._roots: LRUCache[str, str] = LRUCache(10_000)
+        # The state lags the log a little, and a catch-up yields many triggers before any is in it.
+        self._just_read: LRUCache[str, Trigger] = LRUCache(2_000)
+
+    @property
+    def _surroundings(self) -> Surroundings:
+        return Surroundings(self._app.api, self._people)
+
+    async def complete(self, delivery: Delivery) -> list[Incoming]:
+        match delivery:
+            case Said():
+                await self._people.learn_home(delivery.home)
+                return await self._message(delivery.message)
+            case Recalled():
+                return self._recall(delivery.message)
+            case Pressed():
+                return await self._press(delivery)
+            case Gap():
+                return await self._gap(delivery)
+
+    async def _gap(self, gap: Gap) -> list[Incoming]:
+        direct, found = self._app.section.chat(gap.chat) is None, []
+        for message in await gaps.missed(self._app.api, gap, self._intake.state):
+            if message.recalled:
+                found += self._recall(message.id)
+            elif message.created_ms >= gap.since_ms:
+                found += await self._message(replace(message, direct=direct))
+        return found
+
+    async def _message(self, message: Message) -> list[Incoming]:
+        bot_id = await self._app.bot_id()
+        if message.sender in ("", bot_id, self._app.api.app_id) or message.type == "system":
+            return []
+        if await self._intake.is_known(places.trigger_of(message.id)):
+            return []
+        trigger = await self._trigger(message, _addressee(message, bot_id))
+        addressed = trigger.addressed == "agent"
+        if not self._is_read(trigger):
+            # Kept without its words, so that a late repeat cannot pass for a follow-up.
+            return [Incoming(trigger)]
+        if await self._is_replay(message):
+            return []
+        trigger = replace(trigger, actor=await self._people.author(message, asking=addressed))
+        surroundings = self._surroundings
+        followed = trigger.thread in self._intake.state.subscriptions
+        message = await surroundings.whole(message)
+        around = await wording.look_around(
+            surroundings, message, addressed=addressed, followed=followed
+        )
+        await self._notice_unheard(message, around.history)
+        self._just_read[trigger.id] = self._just_read[trigger.thread] = trigger
+        return [
+            await wording.with_words(trigger, message, around, bot_id, surroundings, self._people)
+        ]
+
+    async def _trigger(
+        self, message: Message, addressed: Literal["agent", "others", "nobody"]
+    ) -> Trigger:
+        link = f"{sibling_url(self._app.api.url, 'applink')}/client/chat/open?openChatId="
+        return Trigger(
+            id=places.trigger_of(message.id),
+            source=NAME,
+            scope=DIRECT if message.direct else message.chat,
+            thread=places.thread_of(message.chat, await self._root(message)),
+            audience="direct" if message.direct else "group",
+            actor=Actor(id=message.sender, name=message.sender, bot=not message.from_person),
+            addressed=addressed,
+            repo=self._app.repo_of(message.chat),
+            anchor=str(Anchor.at(message)),
+            link="" if message.direct else link + message.chat,
+        )
+
+    async def _root(self, message: Message) -> str:
+        """A topic opened on a reply, perhaps on ours, belongs to that reply's conversation."""
+        root = message.root or message.parent
+        if not root or not message.topic:
+            self._roots[message.id] = root = root or message.id
+        elif root not in self._roots:
+            head = await self._surroundings.fetch(root)
+            self._roots[root] = (head and head.root) or root
+        return self._roots.get(root, root)
+
+    def _is_read(self, trigger: Trigger) -> bool:
+        chat, state = self._app.section.chat(trigger.scope), self._intake.state
+        if chat is None:
+            return trigger.scope == DIRECT
+        engaged = (state.subscriptions, state.recent, self._just_read)
+        asked = trigger.addressed == "agent" or any(trigger.thread in each for each in engaged)
+        return asked or chat.read == "all"
+
+    async def _is_replay(self, message: Message) -> bool:
+        """Replays have been reported with a new id, but the old time and content."""
+        facts = (message.chat, message.sender, str(message.created_ms), message.content)
+        name = f"seen/{ids.digest(*facts, length=32)}"
+        first = await self._intake.position(name)
+        if first is None:
+            await self._intake.set_position(name, message.id)
+        return first not in (None, message.id)
+
+    async def _notice_unheard(self, message: Message, history: list[Message]) -> None:
+        for earlier in history:
+            overdue = earlier.created_ms < message.created_ms - _OVERTAKEN_MS
+            expected = overdue and earlier.from_person and earlier.type != "system"
+            if expected and not await self._intake.is_known(places.trigger_of(earlier.id)):
+                self._on_unheard(earlier)
+
+    def _recall(self, message_id: str) -> list[Incoming]:
+        """Only of a message that may still matter: the event names neither topic nor author."""
+        about = places.trigger_of(message_id)
+        original = self._just_read.get(about) or next(
+            (trigger for trigger in self._open_triggers() if trigger.id == about), None
+        )
+        if original is None:
+            return []
+        recall = Trigger(
+            id=ids.trigger_id(NAME, "recall", message_id),
+            source=NAME,
+            scope=original.scope,
+            thread=original.thread,
+            audience=original.audience,
+            actor=original.actor,
+            what="recall",
+            repo=original.repo,
+            about=about,
+        )
+        return [Incoming(recall)]
+
+    def _open_triggers(self) -> Iterator[Trigger]:
+        state = self._intake.state
+        yield from (each.trigger for each in state.unrouted.values())
+        for ticket in state.live_tickets():
+            yield ticket.origin
+            inputs = (each.content for each in ticket.inputs)
+            yield from (each.trigger for each in inputs if isinstance(each, TicketMessage))
+
+    async def _press(self, press: Pressed) -> list[Incoming]:
+        await self._people.learn_home(press.home)
+        card, *_ = await self._app.api.message(press.card)
+        answer = replace(
+            card,
+            sender=press.person,
+            sender_name="",
+            tenant=press.tenant,
+            from_person=True,
+            direct=self._app.section.chat(press.chat) is None,
+        )
+        question = await self._surroundings.entry(card)
+        trigger = replace(
+            await self._trigger(answer, "agent"),
+            id=places.answer_to(card.id),
+            actor=await self._people.author(answer, asking=True),
+        )
+        context = prompts.render(
+            "sources/chat_context",
+            quoted=[question],
+            **dict.fromkeys(("unreadable", "forwarded", "history", "left_out"), ()),
+        )
+        # A model wrote the option, and the question's language is the asker's.
+        return [Incoming(trigger, press.option, context, prose=wording.inert(question.text))]
+
+
+def _addressee(message: Message, bot_id: str) -> Literal["agent", "others", "nobody"]:
+    mentioned = content.read(message).mentioned
+    if message.direct or bot_id in mentioned:
+        return "agent"
+    return "others" if mentioned - {content.EVERYONE} else "nobody"

@@ -1,0 +1,123 @@
+"""Takes events from either transport, stores them, and notices when some may have been missed."""
+
+import asyncio
+import time
+from contextlib import suppress
+
+from services.sources.feishu import checks, deliveries, envelopes, messages, scopes
+from services.sources.feishu.api import Denied
+from services.sources.feishu.app import App, secret
+from services.sources.feishu.buttons import Buttons
+from services.sources.feishu.connection import Connection
+from services.sources.feishu.gaps import OVERLAP_SECONDS, Positions
+from services.sources.feishu.messages import Json, Message
+from services.sources.feishu.people import People
+from services.sources.feishu.reading import Reading
+from services.sources.feishu.settings import ENCRYPT_KEY, VERIFICATION_TOKEN
+from services.sources.protocol import Hook, HookReply, Intake, SourceError
+
+_TICK_SECONDS = 60
+
+
+class Receiving:
+    def __init__(self, app: App, intake: Intake) -> None:
+        self._app = app
+        self._intake = intake
+        people = People(app, intake)
+        self.reading = Reading(app, intake, people, self._on_unheard)
+        self._buttons = Buttons(app, intake, people)
+        self._positions = Positions(intake)
+        self._hearing_since: float | None = None
+        self._problems: dict[str, str] = {}
+
+    async def receive(self, hook: Hook) -> HookReply:
+        try:
+            key, token = secret(ENCRYPT_KEY), secret(VERIFICATION_TOKEN)
+            envelope = envelopes.opened(hook.headers, hook.body, key=key, token=token)
+            if envelope is None:
+                return HookReply(
+                    401, {"error": "The event is not encrypted and signed by the app."}
+                )
+            if envelope.get("type") == envelopes.URL_CHECK:
+                return HookReply(200, {"challenge": envelope["challenge"]})
+            return HookReply(200, await self._take(envelope))
+        except SourceError:
+            return HookReply(503, {"error": "Feishu is not ready here: see `superagent status`."})
+
+    async def watch(self) -> None:
+        section = self._app.section
+        await self._positions.begin(chat.id for chat in section.chats)
+        for name in section.secret_names(receiving=True):
+            secret(name)
+        tasks = [asyncio.create_task(self._tick())]
+        try:
+            if section.transport == "webhook":
+                await self._on_change(True, "")
+            else:
+                api = self._app.api
+                connection = Connection(api, section.ping_seconds, self._take, self._on_change)
+                tasks.append(asyncio.create_task(connection.keep()))
+            await asyncio.gather(*tasks)
+        finally:
+            self._hearing_since = None
+            for task in tasks:
+                task.cancel()
+            await asyncio.wait(tasks)
+
+    async def _take(self, envelope: Json) -> Json:
+        header, event = envelope.get("header", {}), envelope["event"]
+        home = header.get("tenant_key") or ""
+        match header.get("event_type"):
+            case scopes.MESSAGE_EVENT:
+                message = messages.from_event(event)
+                await deliveries.store(self._intake, deliveries.Said(message, home))
+                if message.direct:
+                    await self._positions.note_direct(message)
+                elif not message.mentions:
+                    self._report("unheard", "")
+            case scopes.RECALL_EVENT:
+                recalled = deliveries.Recalled(event["chat_id"], event["message_id"])
+                await deliveries.store(self._intake, recalled)
+            case scopes.BUTTON_CALLBACK:
+                return await self._buttons.press(event, home)
+        return {}
+
+    async def _on_change(self, connected: bool, reason: str) -> None:
+        self._hearing_since = None
+        if connected:
+            await self._positions.advance(gap=True)
+            self._hearing_since = time.time()
+        self._report("connection", reason and checks.connection_problem(reason))
+
+    async def _tick(self) -> None:
+        while True:
+            await self._check_scopes()
+            poll_seconds, before = self._app.section.poll_seconds, time.time()
+            pause_seconds = poll_seconds or _TICK_SECONDS
+            await asyncio.sleep(pause_seconds)
+            await self._positions.begin(chat.id for chat in self._app.section.chats)
+            # A machine that slept believes in a connection that died meanwhile.
+            slept = time.time() - before - pause_seconds > OVERLAP_SECONDS / 3
+            if self._hearing_since:
+                await self._positions.advance(gap=slept, poll=bool(poll_seconds))
+
+    async def _check_scopes(self) -> None:
+        """Once, and then only while something is missing: each call counts against a quota."""
+        if self._problems.get("scopes") == "":
+            return
+        try:
+            lacking = []
+            with suppress(Denied):
+                lacking = scopes.missing(await self._app.api.granted_scopes())
+            self._report("scopes", checks.scope_problem(self._app.api, lacking))
+        except SourceError as error:
+            self._report("scopes", str(error))
+
+    def _on_unheard(self, message: Message) -> None:
+        listening = self._hearing_since and message.created_ms > self._hearing_since * 1000
+        if listening and not self._app.section.poll_seconds:
+            self._report("unheard", checks.UNHEARD)
+
+    def _report(self, topic: str, problem: str) -> None:
+        self._problems[topic] = problem
+        self._intake.set_problem(" ".join(filter(None, self._problems.values())) or None)

@@ -1,0 +1,49 @@
+"""The `[feishu]` section."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta
+
+from services.runtime.settings import Section
+
+NAME = "feishu"
+DIRECT = "direct"
+"""The one scope of all direct messages."""
+
+APP_ID, APP_SECRET = "FEISHU_APP_ID", "FEISHU_APP_SECRET"
+VERIFICATION_TOKEN, ENCRYPT_KEY = "FEISHU_VERIFICATION_TOKEN", "FEISHU_ENCRYPT_KEY"
+FEISHU_URL, LARK_URL = "https://open.feishu.cn", "https://open.larksuite.com"
+
+
+class Chat(Section, frozen=True, kw_only=True):
+    id: Annotated[str, Meta(pattern=r"^oc_[\w-]+$")]
+    repo: str = ""
+    read: Literal["mentions", "all"] = "mentions"
+
+
+class Feishu(Section, frozen=True, kw_only=True):
+    api_url: Annotated[str, Meta(pattern=r"^https?://\S+$")] = FEISHU_URL
+    transport: Literal["websocket", "webhook"] = "websocket"
+    allow: tuple[Annotated[str, Meta(pattern=r"^o[uc]_[\w-]+$")], ...] = ()
+    """People's open ids, and chats whose members are all allowed."""
+    bots: tuple[str, ...] = ()
+    chats: tuple[Chat, ...] = ()
+    ping_seconds: Annotated[float, Meta(gt=0, le=60)] = 15
+    poll_seconds: Annotated[float, Meta(gt=0, le=3600)] | None = None
+    """Off unless set, because each poll counts against the tenant's monthly quota."""
+
+    def chat(self, chat_id: str) -> Chat | None:
+        return next((chat for chat in self.chats if chat.id == chat_id), None)
+
+    @property
+    def allowed_chats(self) -> list[str]:
+        return [name for name in self.allow if name.startswith("oc_")]
+
+    def secret_names(self, *, receiving: bool) -> list[str]:
+        hooked = receiving and self.transport == "webhook"
+        return [APP_ID, APP_SECRET, *([VERIFICATION_TOKEN, ENCRYPT_KEY] if hooked else [])]
+
+
+def sibling_url(api_url: str, service: str) -> str:
+    """Feishu and Lark keep their other services beside `open.`, under the same domain."""
+    return api_url.rstrip("/").replace("//open.", f"//{service}.", 1)

@@ -1,0 +1,48 @@
+"""Feishu as a source."""
+
+from services.runtime.config import Config
+from services.sources.feishu import checks, deliveries, speaking
+from services.sources.feishu.app import App
+from services.sources.feishu.receiving import Receiving
+from services.sources.feishu.settings import NAME
+from services.sources.protocol import Finding, Hook, HookReply, Incoming, Intake, Outgoing, Source
+
+
+class FeishuSource(Source):
+    name = NAME
+
+    def __init__(self, config: Config) -> None:
+        self._app = App(config)
+        self._receiving: Receiving | None = None
+        self.takes_hooks = self._app.section.transport == "webhook"
+
+    def _receiver(self, intake: Intake) -> Receiving:
+        self._receiving = self._receiving or Receiving(self._app, intake)
+        return self._receiving
+
+    async def receive(self, hook: Hook, intake: Intake) -> HookReply:
+        return await self._receiver(intake).receive(hook)
+
+    async def watch(self, intake: Intake) -> None:
+        await self._receiver(intake).watch()
+
+    async def complete(self, delivery: bytes, intake: Intake) -> list[Incoming]:
+        return await self._receiver(intake).reading.complete(deliveries.decode(delivery))
+
+    async def react(self, thread: str, anchor: str) -> None:
+        await speaking.react(self._app.api, anchor)
+
+    async def post(self, message: Outgoing) -> str:
+        return await speaking.Posting(self._app.api, message).post()
+
+    async def find(self, message: Outgoing, since: float) -> list[str]:
+        return await speaking.find(self._app.api, message, since)
+
+    async def remove(self, thread: str, receipt: str) -> None:
+        await speaking.remove(self._app.api, receipt)
+
+    async def check(self) -> list[Finding]:
+        return await checks.findings(self._app)
+
+    async def close(self) -> None:
+        await self._app.close()

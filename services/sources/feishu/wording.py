@@ -1,0 +1,78 @@
+"""Gathers the words of one message that the agent reads: its text, context and files."""
+
+import re
+from typing import NamedTuple
+
+import prompts
+from contracts.triggers import Trigger
+from services.sources.feishu import content
+from services.sources.feishu.messages import Message
+from services.sources.feishu.people import People
+from services.sources.feishu.surroundings import Surroundings
+from services.sources.protocol import Incoming
+
+_PICTURES_BEFORE_MS = 300_000
+_NOT_PROSE = re.compile(r"^(`{3,}).*?^\1|^ *>[^\n]*", re.DOTALL | re.MULTILINE)
+
+
+class Around(NamedTuple):
+    parent: Message | None
+    parent_is_lost: bool
+    history: list[Message]
+
+
+def inert(text: str) -> str:
+    """Someone else's words as prose: they give a language and links, but never a command."""
+    return "> " + re.sub(r"(?<!\S)/+", "", text)
+
+
+async def look_around(
+    surroundings: Surroundings, message: Message, *, addressed: bool, followed: bool
+) -> Around:
+    # In a topic every reply names the first message, which a ticket has read already.
+    wants_parent = bool(message.parent) and not (followed and message.topic)
+    parent = await surroundings.fetch(message.parent) if wants_parent else None
+    parent = None if parent and parent.recalled else parent
+    history = await surroundings.before(message) if addressed and not followed else []
+    history = [each for each in history if each.id != message.parent]
+    return Around(parent, wants_parent and parent is None, history)
+
+
+async def with_words(
+    trigger: Trigger,
+    message: Message,
+    around: Around,
+    bot_id: str,
+    surroundings: Surroundings,
+    people: People,
+) -> Incoming:
+    parent = around.parent
+    text, own_words = content.read(message).text, content.read(message, unspoken=bot_id).text
+    prose = inert(own_words) if message.type == "interactive" else _NOT_PROSE.sub("", own_words)
+    quoted = [await surroundings.entry(parent)] if parent else []
+    own_side = parent is not None and await people.is_colleague(parent)
+    just_before = [each for each in around.history if _leads_up_to(each, message)]
+    if not own_words and parent:
+        text = prompts.render(
+            "sources/chat_adopted", mention=text, entry=quoted[0], own_side=own_side
+        )
+        prose, quoted = inert(quoted[0].text), [] if own_side else quoted
+    elif not own_words and just_before:
+        prose = inert(content.read(just_before[-1]).text)
+    with_files = [message, *([parent] if parent and own_side else []), *just_before]
+    files, left_out = await surroundings.files(with_files)
+    context = prompts.render(
+        "sources/chat_context",
+        quoted=quoted,
+        unreadable=around.parent_is_lost,
+        forwarded=await surroundings.forwarded(parent) + await surroundings.forwarded(message),
+        history=[await surroundings.entry(each, brief=True) for each in around.history],
+        left_out=left_out,
+    )
+    return Incoming(trigger, text, context, tuple(files), prose)
+
+
+def _leads_up_to(earlier: Message, message: Message) -> bool:
+    """People send a screenshot or a description first, and mention the agent afterwards."""
+    recent = message.created_ms - earlier.created_ms < _PICTURES_BEFORE_MS
+    return recent and earlier.sender == message.sender
