@@ -16,11 +16,14 @@ from nats.aio.client import Client
 
 from contracts.envelope import Role
 from contracts.problems import Problem
+from services.runtime.cancellation import mend_wait_for
 from services.runtime.redaction import remember
 from services.runtime.settings import Settings
 
 PASSWORD_ENV = "SUPERAGENT_BROKER_PASSWORD"
 NOT_RUNNING = "superagent is not running: start it with `superagent up`."
+
+mend_wait_for()
 
 
 class BrokerDown(Problem):
