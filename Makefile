@@ -1,0 +1,91 @@
+# Each target first installs what it lacks. System packages need Debian or Ubuntu, and root or sudo.
+
+BIN := .venv/bin
+TOOLS := .cache/tools
+export PATH := $(PATH):/usr/sbin:$(CURDIR)/$(TOOLS)/bin
+
+# A program, and the package that has it.
+TO_RUN := git:git nats-server:nats-server bwrap:bubblewrap
+TO_TEST := npm:npm chromium:chromium ip:iproute2 strace:strace \
+	/usr/lib/postgresql/*/bin/initdb:postgresql
+FROM_CONDA_FORGE := gitea=1.25 docker-compose
+
+SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
+APT := $(SUDO) env DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=120
+INSTALL := $(if $(shell uv --version 2>/dev/null),\
+	uv pip install -q --python $(BIN)/python --compile-bytecode,$(BIN)/python -m pip install -q)
+LOCK := uv pip compile -q pyproject.toml --universal --python-version 3.11 --generate-hashes \
+	--no-header --no-annotate --group build
+
+.PHONY: run install test lint format bench requirements system-to-run system-to-test
+
+run: install
+	@if [ -e superagent.toml ] || [ -n "$$SUPERAGENT_CONFIG" ]; \
+	then exec $(BIN)/superagent up; else exec $(BIN)/superagent demo; fi
+
+install: system-to-run .venv/.requirements
+
+test: system-to-test .venv/.requirements-dev tests/node_modules/.installed $(TOOLS)/.installed
+	$(BIN)/pytest -q -n 2 --dist worksteal $(ARGS)
+
+lint: .venv/.requirements-dev
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+format: .venv/.requirements-dev
+	$(BIN)/ruff check --fix-only
+	$(BIN)/ruff format
+
+# All of tests/bench/bench_*.py, or `make bench ONLY=webhooks`.
+bench: system-to-run .venv/.requirements-dev tests/node_modules/.installed
+	@set -e; for file in tests/bench/bench_$(or $(ONLY),*).py; do \
+	echo "== $$file"; $(BIN)/python -m tests.bench.$$(basename $$file .py); done
+
+# After a change to the dependencies in pyproject.toml. Needs uv.
+requirements:
+	$(LOCK) --group dev -o requirements-dev.txt
+	$(LOCK) -c requirements-dev.txt -o requirements.txt
+
+system-to-run:
+	@$(call install_missing,$(TO_RUN))
+
+system-to-test:
+	@$(call install_missing,$(TO_RUN) $(TO_TEST))
+
+$(BIN)/python:
+	@for python in $(PYTHON) /usr/bin/python3 python3; do \
+	if $$python -c 'import ensurepip, sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null; \
+	then exec $$python -m venv .venv; fi; done; \
+	$(APT) update && $(APT) install python3-venv >/dev/null && \
+	/usr/bin/python3 -c 'import sys; sys.exit(sys.version_info < (3, 11))' && \
+	exec /usr/bin/python3 -m venv .venv; \
+	echo 'Python 3.11 or later is missing: install it, then run `make PYTHON=/path/to/python`.' >&2; exit 1
+
+.venv/.%: %.txt pyproject.toml | $(BIN)/python
+	@echo "Installing the Python packages in $<"
+	@$(INSTALL) --require-hashes -r $<
+	@$(INSTALL) --no-deps --no-build-isolation -e .
+	@touch $@
+
+tests/node_modules/.installed: tests/package.json
+	@$(call install_missing,npm:npm)
+	cd tests && npm install --silent --no-package-lock --ignore-scripts --no-audit --no-fund
+	@touch $@
+
+# Without micromamba, the tests that need these programs look on PATH, or are skipped.
+$(TOOLS)/.installed:
+	@if command -v micromamba >/dev/null; then \
+	micromamba create -qy -p $(CURDIR)/$(TOOLS) -c conda-forge $(FROM_CONDA_FORGE) && touch $@; fi
+
+# The nats-server package starts a broker without a password on every interface. We start our own.
+define install_missing
+set -f; missing=; for pair in $(1); do \
+set +f; set -- $${pair%:*}; command -v "$$1" >/dev/null || missing="$$missing $${pair#*:}"; done; \
+[ -n "$$missing" ] || exit 0; \
+command -v apt-get >/dev/null || { echo "Install these, then run make again:$$missing" >&2; exit 1; }; \
+echo "Installing$$missing"; \
+$(APT) update && $(APT) install --no-install-recommends $$missing >/dev/null || exit 1; \
+case "$$missing" in *nats-server*) $(SUDO) systemctl disable --now nats-server 2>/dev/null || true;; esac
+endef
