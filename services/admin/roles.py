@@ -2,15 +2,26 @@
 
 import importlib
 from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, get_args
 
 from contracts.envelope import Role
-from services.runtime.config import Config
-from services.runtime.service import Service, serve
+
+if TYPE_CHECKING:
+    from services.runtime.config import Config
+    from services.runtime.service import Service
+
+
+def installed_roles() -> list[Role]:
+    services = Path(__file__).parents[1]
+    return [role for role in get_args(Role) if (services / role / "service.py").exists()]
 
 
 async def run_role(
-    role: Role, config: Config, started: Callable[[Service], None] = lambda _: None
+    role: Role, config: "Config", started: "Callable[[Service], None]" = lambda _: None
 ) -> None:
     """Imports only that role, so that a process loads nothing it does not use."""
+    from services.runtime.service import serve
+
     module = importlib.import_module(f"services.{role}.service")
     await serve(role, module.run, config, started)

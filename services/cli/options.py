@@ -15,6 +15,6 @@ config_path: Path | None = None
 
 
 def configuration() -> "Config":
-    from services.sources.registry import open_config
+    from services.admin.environment import open_with_secrets
 
-    return open_config(config_path)
+    return open_with_secrets(config_path)

@@ -126,8 +126,8 @@ class Service:
             Parked(id=name, cause=cause, problem=problem, ticket=ticket, thread=thread)
         )
 
-    async def announce(self, _call: Msg | None = None, *, leaving: bool = False) -> None:
-        presence = Presence(
+    def presence(self, *, leaving: bool = False) -> Presence:
+        return Presence(
             role=self.role,
             name=self.name,
             ready=self.is_ready.is_set(),
@@ -136,6 +136,9 @@ class Service:
             leaving=leaving,
             **self.offer,
         )
+
+    async def announce(self, _call: Msg | None = None, *, leaving: bool = False) -> None:
+        presence = self.presence(leaving=leaving)
         if self.connection.is_connected:
             await self.connection.publish(presence.subject, msgspec.json.encode(presence))
 

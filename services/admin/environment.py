@@ -1,0 +1,90 @@
+"""Secrets: the private file that adds to the environment, and which role may hold which."""
+
+import os
+import re
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import get_args
+
+from contracts.envelope import Role
+from contracts.problems import Problem
+from services.runtime.config import Config
+from services.runtime.connection import PASSWORD_ENV
+from services.runtime.settings import Model, Settings
+from services.sources.registry import open_config, secret_names
+
+_LOOKS_SECRET = re.compile(r"(^|_)(TOKEN|SECRET|PASSWORD|PASSWD|KEY|CREDENTIALS)(_|$)")
+# Providers whose variables do not begin with their own name.
+_PREFIXES = {"bedrock": "AWS_", "sagemaker": "AWS_", "vertex_ai": "GOOGLE_"}
+
+
+def secrets_file(settings: Settings) -> Path:
+    return settings.state / "secrets.env"
+
+
+def stored_secrets(settings: Settings) -> dict[str, str]:
+    file = secrets_file(settings)
+    try:
+        if not file.exists():
+            return {}
+        from dotenv import dotenv_values
+
+        values = dotenv_values(file, interpolate=False, encoding="utf-8-sig")
+    except PermissionError:
+        raise Problem(f"{settings.state} is another user's: run this as that user.") from None
+    except UnicodeDecodeError:
+        raise Problem(f"{file} is not UTF-8: save it as UTF-8.") from None
+    return {name: value for name, value in values.items() if value}
+
+
+def open_with_secrets(given: Path | None, role: Role | None = None) -> Config:
+    """The environment wins over the file. With a role, the process keeps only that role's."""
+    settings = open_config(given).settings
+    for name, value in stored_secrets(settings).items():
+        if not os.environ.get(name):
+            os.environ[name] = value
+    config = open_config(given)  # Again, for the redactor to learn them.
+    if role:
+        for name in os.environ.keys() - of_role(settings, role, os.environ).keys():
+            del os.environ[name]
+    return config
+
+
+def of_role(settings: Settings, role: Role, environment: Mapping[str, str]) -> dict[str, str]:
+    """The environment less every secret that the role has no use for."""
+    roles: tuple[Role, ...] = get_args(Role)
+    named = {name for each in roles for name in _named(settings, each)}
+    own = {PASSWORD_ENV, *_named(settings, role)}
+    unnamed = [model for model in models_of(settings, role) if not model.api_key_env]
+
+    def is_kept(name: str) -> bool:
+        if name in own or name in named:
+            return name in own
+        return not _LOOKS_SECRET.search(name) or any(_may_use(m, name) for m in unnamed)
+
+    return {name: value for name, value in environment.items() if is_kept(name)}
+
+
+def models_of(settings: Settings, role: Role) -> Iterator[Model]:
+    """With their fallbacks."""
+    models = settings.models
+    model = {
+        "router": models.router,
+        "executor": models.worker,
+        "watchdog": models.watchdog or models.router,
+    }.get(role)
+    while model:
+        yield model
+        model = model.fallback
+
+
+def _named(settings: Settings, role: Role) -> list[str]:
+    keys = (model.api_key_env for model in models_of(settings, role))
+    return [*secret_names(settings, role), *filter(None, keys)]
+
+
+def _may_use(model: Model, name: str) -> bool:
+    provider, slash, _ = model.name.partition("/")
+    if not slash:  # Only litellm can tell whose it is.
+        return name.endswith("_API_KEY")
+    return name.startswith(_PREFIXES.get(provider, provider.split("_")[0].upper()))

@@ -1,0 +1,87 @@
+"""One role in a process of its own."""
+
+import asyncio
+from collections.abc import Callable
+from contextlib import suppress
+
+from nats.js.errors import NotFoundError
+
+from contracts.envelope import Role
+from contracts.problems import Problem
+from services.admin import state_folder
+from services.admin.roles import run_role
+from services.runtime import streams
+from services.runtime.config import Config
+from services.runtime.connection import BrokerDown, connected
+from services.runtime.service import Service
+from services.runtime.settings import Settings
+
+_SECONDS_BETWEEN_DIALS = 2
+
+
+async def serve_alone(role: Role, config: Config, tell: Callable[[str], None]) -> None:
+    settings = config.settings
+    state_folder.prepare(settings)
+    if role != "runner":
+        await _require_streams(settings, role)
+    elif settings.broker.url:
+        await _dial(settings, tell)
+    watchers: list[Callable[[Service], None]] = []
+    try:
+        async with asyncio.TaskGroup() as tasks:
+            if settings.metrics.listen:
+                from services.admin.metrics import Metrics
+
+                metrics = Metrics([role])
+                watchers.append(metrics.watch)
+                tasks.create_task(metrics.serve(settings.metrics.listen))
+
+            def started(service: Service) -> None:
+                service.spawn(_narrate(service, tell))
+                for watch in watchers:
+                    watch(service)
+
+            await run_role(role, config, started)
+    except ExceptionGroup as group:
+        raise group.exceptions[0] from None
+
+
+async def _narrate(service: Service, tell: Callable[[str], None]) -> None:
+    told: set[str] = set()
+    while True:
+        standing = {*service.problems.values(), service.config.problem} - {""}
+        if service.is_ready.is_set():
+            standing.add(f"The {service.role} is ready.")
+        for sentence in sorted(standing - told):
+            tell(sentence)
+        told = standing
+        await asyncio.sleep(1 if told else 0.05)
+
+
+async def _dial(settings: Settings, tell: Callable[[str], None]) -> None:
+    """A laptop's runner is often started before its network, so it waits for the server."""
+    told = False
+    while True:
+        try:
+            async with connected(settings, "runner"):
+                return
+        except BrokerDown as down:
+            if not told:
+                tell(f"{down} The runner keeps trying.")
+            told = True
+        await asyncio.sleep(_SECONDS_BETWEEN_DIALS)
+
+
+async def _require_streams(settings: Settings, role: Role) -> None:
+    async with connected(settings, role) as connection:
+        with suppress(NotFoundError):
+            await streams.last_sequence(connection, streams.POSITIONS)
+            return
+    try:
+        async with connected(settings) as connection:
+            await streams.declare(connection, settings.broker.replicas)
+    except Problem:
+        raise Problem(
+            "The broker has no log yet: run `superagent serve broker` once, "
+            "with the operator's password."
+        ) from None

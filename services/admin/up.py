@@ -1,0 +1,137 @@
+"""Everything on one machine: the broker, the roles of this process, and the two children."""
+
+import asyncio
+import os
+import sys
+from collections.abc import AsyncIterator, Callable, Coroutine, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager
+from functools import partial
+from typing import Any
+
+import nats.errors
+from nats.aio.client import Client
+
+from contracts.envelope import Role
+from contracts.presence import Presence
+from contracts.problems import Problem
+from services.admin import environment, state_folder
+from services.admin.broker import embedded_broker
+from services.admin.children import child
+from services.admin.metrics import Metrics
+from services.admin.restarts import Killed, keep_running
+from services.admin.roles import run_role
+from services.runtime import streams
+from services.runtime.config import Config
+from services.runtime.connection import connected
+from services.runtime.roster import Roster
+from services.runtime.settings import Settings
+
+# The runner must hold no other role's secrets, and the watchdog must outlive a stuck loop.
+CHILDREN: tuple[Role, ...] = ("runner", "watchdog")
+_SECONDS_FOR_A_KILLED_TWIN_TO_GO = 1.5
+_SECONDS_BETWEEN_LOOKS = 0.5
+
+
+class ChildFailed(Problem):
+    """The child has already printed why."""
+
+
+@asynccontextmanager
+async def broker_for(settings: Settings) -> AsyncIterator[Client]:
+    """Starts the embedded broker or reaches the outside one, as the directory's only owner."""
+    state_folder.prepare(settings)
+    taken = Problem(
+        f"superagent is already running on {settings.state}: stop it, or change `state_dir`."
+    )
+    async with AsyncExitStack() as stack:
+        enter = stack.enter_async_context
+        lock = settings.state / "up.lock"
+        await enter(state_folder.locked(lock, _SECONDS_FOR_A_KILLED_TWIN_TO_GO, taken))
+        if not settings.broker.url:
+            await enter(embedded_broker(settings))
+        connection = await enter(connected(settings, lasting=True))
+        if settings.broker.url:
+            await _declare(connection, settings)
+        yield connection
+
+
+async def _declare(connection: Client, settings: Settings) -> None:
+    try:
+        await streams.declare(connection, settings.broker.replicas)
+    except nats.errors.Error as error:
+        raise Problem(
+            f"The broker at {settings.broker.url} cannot hold the log ({error}): "
+            "start it with JetStream (`-js`), and check `broker.replicas`."
+        ) from error
+
+
+@asynccontextmanager
+async def running(
+    config: Config, roles: Sequence[Role], tell: Callable[[str], None]
+) -> AsyncIterator[Client]:
+    """Enters once every role is ready. `tell` gets each problem of a service, as it arises."""
+    try:
+        async with broker_for(config.settings) as connection, asyncio.TaskGroup() as tasks:
+            supervisor = _Supervisor(config, roles, tell)
+            await supervisor.roster.listen(connection)
+            started = [tasks.create_task(work) for work in supervisor.work()]
+            await supervisor.all_ready.wait()
+            yield connection
+            for task in started:
+                task.cancel()
+    except ExceptionGroup as group:
+        raise group.exceptions[0] from None
+
+
+class _Supervisor:
+    def __init__(self, config: Config, roles: Sequence[Role], tell: Callable[[str], None]) -> None:
+        self.roster = Roster(self._look)
+        self.all_ready = asyncio.Event()
+        self._config = config
+        self._roles = roles
+        self._tell = tell
+        self._metrics = Metrics(roles, self._present)
+        self._were_ready: set[Role] = set()
+        self._told: set[str] = set()
+
+    def work(self) -> list[Coroutine[Any, Any, None]]:
+        work = [self._keep_looking()]
+        # Children first: they start on another core while this one imports.
+        for role in sorted(self._roles, key=lambda role: role not in CHILDREN):
+            run = partial(self._as_child if role in CHILDREN else self._as_task, role)
+            work.append(keep_running(role, run, partial(self._were_ready.__contains__, role)))
+        if address := self._config.settings.metrics.listen:
+            work.append(self._metrics.serve(address))
+        return work
+
+    async def _as_task(self, role: Role) -> None:
+        await run_role(role, self._config, self._metrics.watch)
+
+    async def _as_child(self, role: Role) -> None:
+        command = (sys.executable, "-P", "-m", "services.cli", "serve", role, "--supervised")
+        variables = environment.of_role(self._config.settings, role, os.environ)
+        variables["SUPERAGENT_CONFIG"] = str(self._config.path)
+        async with child(*command, environment=variables) as process:
+            status = await process.wait()
+        failure = ChildFailed if status > 0 else Killed
+        raise failure(f"The {role} ended with status {status}.")
+
+    def _present(self) -> list[Presence]:
+        own_runner = self._config.settings.runner.name
+        return [p for p in self.roster.alive() if p.role != "runner" or p.name == own_runner]
+
+    def _look(self) -> None:
+        present = self._present()
+        self._were_ready |= {presence.role for presence in present if presence.ready}
+        if self._were_ready.issuperset(self._roles):
+            self.all_ready.set()
+        problems = {sentence for presence in present for sentence in presence.problems}
+        problems |= {self._config.problem} - {""}
+        for sentence in sorted(problems - self._told):
+            self._tell(sentence)
+        self._told = problems
+
+    async def _keep_looking(self) -> None:
+        while True:
+            await asyncio.sleep(_SECONDS_BETWEEN_LOOKS)
+            self._look()

@@ -1,0 +1,88 @@
+"""`up` and `serve`."""
+
+import asyncio
+from typing import Annotated, Literal
+
+from cyclopts import Parameter
+
+from services.cli import options
+from services.cli.printing import print_line, print_note
+
+Service = Literal[
+    "ingest",
+    "router",
+    "dispatcher",
+    "executor",
+    "runner",
+    "courier",
+    "watchdog",
+    "projector",
+    "panel",
+]
+
+
+async def up(*, without: list[Service] | None = None) -> int | None:
+    """
+    Parameters
+    ----------
+    without
+        A service to leave out, because it runs elsewhere. May be given more than once.
+    """
+    from services.admin.roles import installed_roles
+    from services.admin.stopping import until_signalled
+    from services.runtime import logs
+
+    config = options.configuration()
+    logs.configure()
+
+    async def run() -> int:
+        from services.admin.up import ChildFailed, running
+
+        roles = [role for role in installed_roles() if role not in (without or ())]
+        try:
+            async with running(config, roles, print_note):
+                print_line("superagent is ready. Ctrl-C stops it.", "bold green")
+                print_line('Ask with: superagent say "..." --wait')
+                await asyncio.Event().wait()
+        except ChildFailed:
+            pass
+        return 1
+
+    return await until_signalled(run())
+
+
+async def serve(
+    role: Service | Literal["broker"],
+    /,
+    *,
+    supervised: Annotated[bool, Parameter(show=False)] = False,
+) -> None:
+    """
+    Parameters
+    ----------
+    role
+        `broker` runs the embedded broker alone, or creates the log in an outside one and ends.
+    """
+    from services.admin.environment import open_with_secrets
+    from services.admin.roles import run_role
+    from services.admin.serving import serve_alone
+    from services.admin.stopping import until_signalled
+    from services.runtime import logs
+
+    config = open_with_secrets(options.config_path, "operator" if role == "broker" else role)
+    logs.configure()
+
+    async def run_broker() -> None:
+        from services.admin.up import broker_for
+
+        async with broker_for(config.settings):
+            print_note("The broker is ready.")
+            if not config.settings.broker.url:
+                await asyncio.Event().wait()
+
+    if role == "broker":
+        await until_signalled(run_broker())
+    elif supervised:  # Its parent tells its problems and serves its metrics.
+        await until_signalled(run_role(role, config))
+    else:
+        await until_signalled(serve_alone(role, config, print_note))
