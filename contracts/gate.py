@@ -2,6 +2,8 @@
 
 from typing import Literal
 
+from msgspec.structs import replace
+
 from contracts import ids, walls
 from contracts.decisions import Delivery
 from contracts.envelope import Value
@@ -51,9 +53,12 @@ def gate(policy: Policy, waiting: Unrouted, state: State) -> Verdict:
         return _fact(policy, scope, trigger, who, state)
     if trigger.actor.bot and who == "outsider":
         return Refuse("its author is a bot that the policy does not list")
+    may_command = who != "outsider" and not trigger.actor.bot
+    if waiting.returned_by and not may_command:
+        return Refuse("it was handed back, and its author may neither start nor stop work")
     if waiting.returned_by:
-        return _returned(who)
-    if trigger.command and who != "outsider" and trigger.addressed != "others":
+        return Assess(who, "request" if who == "allowed" else "steering")
+    if trigger.command and may_command and trigger.addressed != "others":
         return _command(trigger, who, state)
     return _spoken(policy, scope, trigger, who, state)
 
@@ -65,9 +70,19 @@ def is_request(policy: Policy, trigger: Trigger) -> bool:
     return asks and spoken and standing(policy, trigger) == "allowed"
 
 
-def branch_for(trigger: Trigger) -> str:
-    """The same for a message and all its edits, so that together they open at most one ticket."""
-    return ids.branch_name(trigger.about or trigger.id)
+def branch_for(state: State, trigger: Trigger) -> str:
+    """A message and its edits share a branch, so that together they open at most one ticket.
+
+    The exception is an edit that asks for what was only inferred from the first version.
+    """
+    shared = ids.branch_name(trigger.about or trigger.id)
+    owner = state.tickets.get(state.by_branch.get(shared, ""))
+    return ids.branch_name(trigger.id) if owner and owner.mandate.strength == "inferred" else shared
+
+
+def opened_by(state: State, trigger: Trigger) -> str:
+    """The ticket that this message has already opened, if any."""
+    return state.by_branch.get(branch_for(state, trigger), "")
 
 
 def steered_from(state: State, trigger: Trigger) -> list[Ticket]:
@@ -134,19 +149,13 @@ def _fact(policy: Policy, scope: Scope, trigger: Trigger, who: Standing, state: 
     return _candidate(policy, scope, trigger, who)
 
 
-def _returned(who: Standing) -> Verdict:
-    if who == "outsider":
-        return Refuse("it was handed back, and its author may no longer steer")
-    return Assess(who, "request" if who == "allowed" else "steering")
-
-
 def _command(trigger: Trigger, who: Standing, state: State) -> Verdict:
     steered = steered_from(state, trigger)
-    named = [each for each in trigger.references if ids.TICKET_ID.fullmatch(each)]
-    if named:
+    # A link in a ticket's own thread is an aside: "/stop, #12 does this already".
+    by_id = any(ids.TICKET_ID.fullmatch(each) for each in trigger.references)
+    if by_id or not steered:
         within = walls.of_thread(state, trigger, explicit=who == "allowed")
-        known = (state.tickets[name] for name in named if name in state.tickets)
-        targets = [each for each in known if within.reads_ticket(each)]
+        targets = [each for each in named_tickets(state, trigger) if within.reads_ticket(each)]
     else:
         targets = _current(steered)
     if not (targets or steered or trigger.addressed == "agent" or trigger.command == "status"):
@@ -159,38 +168,54 @@ def _command(trigger: Trigger, who: Standing, state: State) -> Verdict:
 
 def _spoken(policy: Policy, scope: Scope, trigger: Trigger, who: Standing, state: State) -> Verdict:
     steered = steered_from(state, trigger)
-    listening = [
-        each
-        for each in _current(steered)
-        if each.stage not in ("stopped", "dropped") and may_resume(policy, each)
-    ]
+    current = [each for each in _current(steered) if each.stage not in ("stopped", "dropped")]
+    listening = [each for each in current if may_resume(policy, each)]
     followers = _followers(state, trigger, steered)
-    repeats = trigger.what == "edit" and (
-        trigger.about in state.asked or branch_for(trigger) in state.by_branch
-    )
+    repeats = trigger.what == "edit" and (trigger.about in state.asked or opened_by(state, trigger))
     if is_request(policy, trigger) and not repeats:
-        explicit = [each for each in listening if each.mandate.strength == "explicit"]
-        if not explicit:
-            return Assess(who, "request", context_for=_context(listening) + followers)
-        followers += _context([each for each in listening if each not in explicit])
-        listening = explicit
-    if listening or followers:
-        own = tuple(each for ticket in listening for each in _steer(ticket, trigger, who))
+        asked = [each for each in listening if _goes_on(each, trigger)]
+        others = _context([t for t in listening if not t.ended and t not in asked]) + followers
+        if not asked:
+            return Assess(who, "request", context_for=others)
+        return Deliver(who, tuple(Delivery(each.id, "follow_up") for each in asked) + others)
+    own = tuple(each for ticket in listening for each in _steer(ticket, trigger, who))
+    if any(each.role != "context" or not state.tickets[each.ticket].ended for each in own):
         return Deliver(who, own + followers)
-    if repeats:
-        return Refuse("it edits a message that was already taken up")
-    return _unclaimed(policy, scope, trigger, who, state)
+    # No worker here will act on it, so it may yet be new work.
+    verdict = _unclaimed(policy, scope, trigger, who, state)
+    if isinstance(verdict, Assess) and not repeats:
+        return replace(verdict, context_for=own + followers)
+    if own or followers:
+        return Deliver(who, own + followers)
+    if current:
+        return Refuse(f"{current[-1].id} has ended, and its mandate would no longer be granted")
+    return Refuse("it edits a message that was already taken up") if repeats else verdict
+
+
+def _goes_on(ticket: Ticket, request: Trigger) -> bool:
+    """Whether a request in the ticket's thread is more of that work, with no need to ask."""
+    if request.what == "assignment":
+        # One that comes from elsewhere, and only reports to this thread, is work of its own.
+        visiting = request.source != ids.split_thread(request.thread)[0]
+        same = (ticket.origin.source, ticket.origin.scope) == (request.source, request.scope)
+        if ticket.ended or (visiting and not same):
+            return False
+    # Proactive work that has said nothing may yet be dropped in silence.
+    return ticket.mandate.strength == "explicit" or ticket.has_spoken
 
 
 def _steer(ticket: Ticket, trigger: Trigger, who: Standing) -> tuple[Delivery, ...]:
     context = Delivery(ticket.id, "context")
     if who == "outsider":
         return (context,)
-    if trigger.addressed == "agent" or (trigger.what == "assignment" and who == "allowed"):
+    if trigger.addressed == "agent":
         return (Delivery(ticket.id, "follow_up"),)
     if trigger.verdict == "approved":
         return (Delivery(ticket.id, "fact"), *((context,) if trigger.text else ()))
-    if trigger.addressed == "others" or trigger.what in ("issue", "pull", "assignment"):
+    is_aside = trigger.what in ("issue", "pull", "assignment") or (
+        trigger.what == "edit" and ticket.ended
+    )
+    if is_aside or trigger.addressed == "others":
         return (context,)
     return (Delivery(ticket.id, "follow_up"),)
 
@@ -201,7 +226,7 @@ def _unclaimed(
     if who == "outsider" and not scope.outsiders:
         return Refuse("its author is an outsider")
     if trigger.command:
-        return Refuse("it is a command from an outsider, or for someone else")
+        return Refuse("it is a command from an outsider or a bot, or for someone else")
     verdict = _candidate(policy, scope, trigger, who)
     if who == "teammate" and trigger.addressed == "agent" and not trigger.actor.bot:
         within = walls.of_thread(state, trigger, explicit=False)
@@ -215,6 +240,8 @@ def _unclaimed(
 def _candidate(policy: Policy, scope: Scope, trigger: Trigger, who: Standing) -> Verdict:
     if not scope.read_all:
         return Refuse("it does not address the agent")
+    if trigger.what == "message" and trigger.addressed == "others":
+        return Refuse("it addresses only someone else")
     rules = tuple(
         rule
         for rule in policy.rules

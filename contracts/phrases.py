@@ -64,6 +64,10 @@ _WORDS: dict[str, tuple[str, str]] = {
         "Which repository is this for? Ask again and name one of: {repos}.",
         "这是哪个仓库的事？请再提一次，并指明其中之一：{repos}。",
     ),
+    "which_ticket": (
+        "I cannot tell which ticket to stop. Write /stop and its id.",
+        "无法确定要停止哪个工单。请回复 /stop 加上工单号。",
+    ),
     "no_repo": (
         "I have no repository to do this in. The operator can add one under [[repos]].",
         "没有可用于此事的仓库。管理员可以在 [[repos]] 中添加。",

@@ -15,6 +15,7 @@ MAX_REFERENCES = 10
 _MENTIONS = r"(?:@\S+[\s,:，：]*)*"
 _COMMANDS = "|".join(get_args(Command))
 _LEADING_COMMAND = re.compile(rf"\s*{_MENTIONS}/({_COMMANDS})(?![\w/-])(.*)", re.I | re.S)
+_LISTED_TICKETS = re.compile(r"[ \t:：]+(?:ticket |工单 ?)?(?:T-\d+(?:[ ,，、和]|and)*)+")
 _URGENT = re.compile(r"(?<!\S)/urgent(?![\w/-])", re.I)
 _RUNNER = re.compile(r"(?<!\S)/on[ \t]+([A-Za-z0-9][A-Za-z0-9_-]{0,62})(?![\w/-])")
 _NOT_LANGUAGE = re.compile(r"```.*?```|`[^`\n]*`|https?://\S+|@\S+", re.S)
@@ -41,6 +42,14 @@ def command(prose: str) -> Command | None:
     return None if name == "urgent" and re.search(r"\w", ids.TICKET_ID.sub("", rest)) else name
 
 
+def _targets(prose: str, references: tuple[str, ...]) -> tuple[str, ...]:
+    """Of ticket ids, only those right after the command: "/stop, T-3 does this" spares T-3."""
+    found = _LEADING_COMMAND.match(prose)
+    listed = _LISTED_TICKETS.match(found[2]) if found else None
+    meant = ids.TICKET_ID.findall(listed[0]) if listed else []
+    return tuple(each for each in references if each in meant or not ids.TICKET_ID.fullmatch(each))
+
+
 def bounded(text: str) -> str:
     if len(text) <= MAX_CHARACTERS:
         return text
@@ -54,10 +63,11 @@ def with_wording(trigger: Trigger, prose: str, linked_threads: list[str]) -> Tri
     if "/" not in prose:
         return trigger
     runner = _RUNNER.search(prose)
+    # An edit would repeat the command, perhaps days later.
+    if trigger.what == "message" and not trigger.command and (given := command(prose)):
+        trigger = replace(trigger, command=given, references=_targets(prose, trigger.references))
     return replace(
         trigger,
-        # An edit would repeat the command, perhaps days later.
-        command=trigger.command or (command(prose) if trigger.what == "message" else None),
         urgent=bool(_URGENT.search(prose)),
         runner=runner[1] if runner else trigger.runner,
     )

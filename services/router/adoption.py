@@ -4,13 +4,15 @@ import msgspec
 from msgspec.structs import replace
 
 from contracts.decisions import PolicyAdopted, PolicyRefused
-from contracts.policy import Policy, RuleWords, Wording
-from services.router import policy as policies
+from contracts.policy import Policy, RuleWords, Wording, mandate_stands
+from contracts.state import State
+from contracts.tickets import Ticket
 from services.router.deciding import next_id
 from services.runtime.redaction import redact
 from services.runtime.service import Service
 from services.runtime.settings import Settings
 from services.runtime.texts import ERASED
+from services.sources import policy as policies
 
 
 class Adoption:
@@ -54,7 +56,25 @@ class Adoption:
             return None
         stored = await texts.put(msgspec.json.encode(_redacted(wording)).decode())
         policy = replace(policy, wording=stored)
-        return PolicyAdopted(id=name, policy=policy, bears_on=policies.bears_on(state, policy))
+        return PolicyAdopted(id=name, policy=policy, bears_on=bears_on(state, policy))
+
+
+def bears_on(state: State, new: Policy) -> tuple[str, ...]:
+    """Open tickets whose mandate, rules or team text would be different under the new policy."""
+    old = state.policy
+    return tuple(
+        ticket.id
+        for ticket in state.live_tickets()
+        if old and not ticket.ended and _terms(old, ticket) != _terms(new, ticket)
+    )
+
+
+def _terms(policy: Policy, ticket: Ticket) -> tuple[object, ...]:
+    return (
+        mandate_stands(policy, ticket.mandate, ticket.origin, ticket.repo),
+        {rule.name: rule.version for rule in policy.rules if rule.name in ticket.mandate.rules},
+        policy.team_version,
+    )
 
 
 def _redacted(wording: Wording) -> Wording:

@@ -4,7 +4,7 @@ The live router, the what-if and the evaluation all run this, each with its own 
 """
 
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import msgspec
@@ -45,6 +45,7 @@ class Assessment:
     recall: LookUp = find_nothing
     search: LookUp = find_nothing
     _look_ups: int = 0
+    _refused: dict[str, Choice] = field(default_factory=dict)
 
     async def run(self, opening: Sequence[Message]) -> dict[str, Judgement]:
         """By trigger id. Items behind an accepted request may be left out: they follow it up."""
@@ -78,7 +79,7 @@ class Assessment:
             if isinstance(choice, Objection):
                 objections[number] = choice
             elif fault := choices.objection(self.briefing.policy, self.state, item, choice):
-                objections[number] = fault
+                objections[number], self._refused[item.trigger.id] = fault, choice
             else:
                 judged[pending.pop(number).trigger.id] = Judgement(choice, call, by_model=True)
         for number, item in enumerate(self.briefing.items, 1):
@@ -90,7 +91,8 @@ class Assessment:
 
     def _by_code(self, item: Item, call: str) -> Judgement:
         reason = "The model gave no decision that could stand, so code decided."
-        return Judgement(choices.by_code(self.briefing.policy, self.state, item, reason), call)
+        policy, refused = self.briefing.policy, self._refused.get(item.trigger.id)
+        return Judgement(choices.by_code(policy, self.state, item, reason, refused), call)
 
     async def _result(self, call: ToolCall) -> str:
         if call.name == "decide":
@@ -100,7 +102,7 @@ class Assessment:
             return prompts.render("router/result", key="enough")
         look_ups = {"recall": (self.recall, "id"), "search": (self.search, "query")}
         look_up, name = look_ups.get(call.name, (find_nothing, ""))
-        if not name or not isinstance(wanted := tools.arguments(call.arguments).get(name), str):
+        if not name or not isinstance(wanted := tools.argument(call.arguments, name), str):
             return prompts.render("router/result", key="bad_call")
         try:
             found = await look_up(wanted)

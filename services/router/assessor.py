@@ -4,9 +4,10 @@ import asyncio
 import time
 from collections.abc import Sequence
 
+from contracts.budget import over_budget
 from contracts.gate import Assess
 from contracts.policy import Wording
-from contracts.state import Unrouted
+from contracts.state import State, Unrouted
 from services.router import briefing, choices
 from services.router.adoption import Adoption
 from services.router.assessment import Assessment, Judgement
@@ -15,12 +16,16 @@ from services.router.choices import Item
 from services.router.lanes import Judged, Lane, Lanes
 from services.runtime import recall
 from services.runtime.model_messages import Message, Reply, Tool
+from services.runtime.model_provider import Rejected
 from services.runtime.models import ModelProblem, Models, OverBudget, Overflow
 from services.runtime.service import Service
 
 THREADS_AT_ONCE = 40
+SECONDS_BEFORE_TELLING = 60.0
+"""A model that hangs takes many minutes to fail, which is too long to leave an asker unaware."""
 LONGEST_WAIT_SECONDS = 60
 LONGEST_CANDIDATE_WAIT_SECONDS = 900
+_KEPT_FOR_REQUESTS = "The second half of today's budget is kept for requests."
 
 
 class Assessor:
@@ -41,11 +46,22 @@ class Assessor:
         await asyncio.sleep(self._seconds_to_wait(lane, head, unasked))
         slots = self._unasked if unasked else self._asked
         async with slots, self._service.parking(head.trigger.id, thread=lane.thread):
+            timer = asyncio.get_running_loop().call_later(SECONDS_BEFORE_TELLING, self._slow, lane)
             try:
                 await self._assess(lane)
             except ModelProblem as problem:
                 lane.failures, lane.problem = lane.failures + 1, str(problem)
+            finally:
+                timer.cancel()
         lane.task = None
+        self._look_at(lane)
+
+    def _slow(self, lane: Lane) -> None:
+        name = self._service.settings.models.router.name
+        lane.problem = f"{name} has given no answer in {SECONDS_BEFORE_TELLING:g} s."
+        self._look_at(lane)
+
+    def _look_at(self, lane: Lane) -> None:
         self._lanes.mark(lane)
         self._service.poke()
 
@@ -65,7 +81,7 @@ class Assessor:
         batch = lane.batch(policy, state) if policy and not state.paused else []
         if not (policy and batch):
             return
-        if lane.failures:  # One text that the provider refuses must not hold up the others.
+        if lane.singly:
             batch = batch[:1]
         words = await texts.get_all(*(waiting.trigger.text for waiting, _ in batch))
         items = [
@@ -74,9 +90,13 @@ class Assessor:
         ]
         briefed, tickets_before = briefing.brief(policy, state, items), len(state.tickets)
         try:
-            judgements = await self._ask(briefed, await self._adoption.wording(policy))
-        except (OverBudget, Overflow) as problem:
-            judgements = self._without_model(lane, briefed, str(problem))
+            if items[0].verdict.footing == "candidate" and _is_half_spent(state):
+                judgements = self._without_model(lane, briefed, _KEPT_FOR_REQUESTS)
+            else:
+                judgements = await self._ask(briefed, await self._adoption.wording(policy))
+        except (OverBudget, Overflow, Rejected) as problem:
+            lane.singly = len(items) > 1 and not isinstance(problem, OverBudget)
+            judgements = {} if lane.singly else self._without_model(lane, briefed, str(problem))
         for item in items:
             if made := judgements.get(item.trigger.id):
                 judged = Judged(made, item.verdict, policy.version, tickets_before)
@@ -112,3 +132,9 @@ class Assessor:
             else:
                 lane.refused[item.trigger.id] = f"it could not be assessed. {why}"
         return judgements
+
+
+def _is_half_spent(state: State) -> bool:
+    """Anyone can write chatter, so judging it must not be able to use up the day."""
+    now = time.time()
+    return over_budget(state, "", state.today(now).spent, now) is not None

@@ -92,17 +92,27 @@ def objection(policy: Policy, state: State, item: Item, choice: Choice) -> Objec
     return None
 
 
-def by_code(policy: Policy, state: State, item: Item, reason: str) -> Choice:
-    """The choice when no model makes one. A request becomes a ticket wherever it can."""
+def by_code(
+    policy: Policy, state: State, item: Item, reason: str, refused: Choice | None = None
+) -> Choice:
+    """The choice when no model makes one that stands. A request becomes a ticket wherever it can.
+
+    `refused` is the model's last try: what it read as a stop must not start work.
+    """
 
     def answer(fixed: Phrase) -> Choice:
         return Choice("answer", reason, text=fixed.words(item.trigger.language))
 
     if not item.needs_reply:
         return Choice("ignore", reason)
+    if refused and refused.action == "stop":
+        ended = ticket_for(state, item, refused)
+        return answer(
+            phrase(f"stage_{ended.stage}", ticket=ended.id) if ended else phrase("which_ticket")
+        )
     if not item.is_request:
         return answer(phrase("needs_allowed"))
-    if has_one := state.by_branch.get(gate.branch_for(item.trigger)):
+    if has_one := gate.opened_by(state, item.trigger):
         return answer(phrase("handed_back", ticket=has_one))
     accept = Choice("accept", reason)
     if repo_for(policy, item, accept):
@@ -132,6 +142,8 @@ def ticket_for(state: State, item: Item, choice: Choice) -> Ticket | None:
     meant = gate.named_tickets(state, trigger) or [
         each for each in gate.steered_from(state, trigger) if not each.ended
     ]
+    if choice.action == "stop" and item.waiting.returned_by and not trigger.references:
+        meant = [state.tickets[each] for each in item.waiting.returned_by]
     only = meant[0] if len(meant) == 1 else None
     ticket = state.tickets.get(choice.ticket) if choice.ticket else only
     return ticket if ticket and walls_of(state, item).reads_ticket(ticket) else None
@@ -142,7 +154,7 @@ def walls_of(state: State, item: Item) -> walls.Walls:
 
 
 def _to_accept(policy: Policy, state: State, item: Item, choice: Choice) -> Objection | None:
-    if has_one := state.by_branch.get(gate.branch_for(item.trigger)):
+    if has_one := gate.opened_by(state, item.trigger):
         return Objection("has_ticket", (has_one,))
     repo = repo_for(policy, item, choice)
     if not repo or choice.repo not in ("", repo):
@@ -161,11 +173,12 @@ def _to_ticket(policy: Policy, state: State, item: Item, choice: Choice) -> Obje
     if ticket is None:
         return Objection("unknown_ticket")
     here = gate.steered_from(state, trigger)
-    referred_to = ticket in here or ticket in gate.named_tickets(state, trigger)
-    if item.verdict.footing == "steering" and not referred_to:
+    named = ticket in here or ticket in gate.named_tickets(state, trigger)
+    if not (item.is_request or named or ticket.id in item.opened_meanwhile):
         return Objection("no_reference")
     if choice.action == "stop":
-        return Objection("ended") if ticket.ended else None
+        # A worker that hands a stop back may well finish before the stop is judged.
+        return Objection("ended") if ticket.ended and not item.waiting.returned_by else None
     if item.waiting.returned_by and (ticket in here or ticket.id in item.waiting.returned_by):
         return Objection("returned")
     halted = ticket.stage in ("stopped", "dropped")

@@ -87,7 +87,7 @@ def decided(
 def why_not_start(policy: Policy, state: State, record: Decided, trigger: Trigger) -> str:
     if record.action != "would_accept" or record.opening is None:
         return f"{record.id} is not a `would_accept` decision"
-    if has_one := state.by_branch.get(gate.branch_for(trigger)):
+    if has_one := gate.opened_by(state, trigger):
         return f"{record.id} was already started, as {has_one}"
     if record.opening.repo not in policy.repos:
         return f"{record.opening.repo} is no longer configured"
@@ -140,7 +140,7 @@ def _opening(
         ticket="",
         repo=choices.repo_for(policy, item, choice),
         title=words.title,
-        branch=gate.branch_for(trigger),
+        branch=gate.branch_for(state, trigger),
         context=tuple(related)[:MAX_CONTEXT_IDS],
         mandate=Mandate(
             id="",

@@ -19,6 +19,7 @@ from services.router.assessment import Judgement
 
 BATCH_ITEMS = 10
 LOOK_AHEAD = 50
+LANES_A_TURN = 1_000
 
 
 @dataclass
@@ -46,6 +47,8 @@ class Lane:
     """The first trigger of the batch that `task` is for."""
     failures: int = 0
     problem: str = ""
+    singly: bool = False
+    """The provider refused a batch: one text in it must not hold up the others."""
 
     def head(self, state: State) -> Unrouted | None:
         while self.triggers and self.triggers[0] not in state.unrouted:
@@ -60,6 +63,7 @@ class Lane:
         if self.task:
             self.task.cancel()
         self.task, self.assessing, self.failures, self.problem = None, "", 0, ""
+        self.singly = False
 
     def waiting(self, state: State, most: int) -> Iterator[Unrouted]:
         """In order, up to the first that is parked."""
@@ -137,8 +141,13 @@ class Lanes:
         return bool(self._due)
 
     def take_due(self, state: State) -> list[Lane]:
-        due, self._due = self._due, {}
-        for thread, lane in due.items():
-            if lane.head(state) is None:
-                self._by_thread.pop(thread, None)
-        return [lane for lane in due.values() if lane.triggers]
+        """The longest due first, and few enough that a backlog is not read again at every turn."""
+        due = [self._due.pop(thread) for thread in list(islice(self._due, LANES_A_TURN))]
+        return [lane for lane in due if not self.drop_if_empty(state, lane)]
+
+    def drop_if_empty(self, state: State, lane: Lane) -> bool:
+        if lane.head(state):
+            return False
+        if self._by_thread.get(lane.thread) is lane:
+            del self._by_thread[lane.thread]
+        return True

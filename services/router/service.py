@@ -6,7 +6,6 @@ was first, the append is lost and the trigger is looked at again.
 
 import asyncio
 import time
-from itertools import islice
 
 import structlog
 
@@ -20,10 +19,10 @@ from services.router import choices, deciding
 from services.router.adoption import Adoption
 from services.router.assessment import Judgement
 from services.router.assessor import Assessor
-from services.router.choices import Choice, Item
+from services.router.choices import Item
 from services.router.deciding import Words, next_id
 from services.router.lanes import LOOK_AHEAD, Lane, Lanes
-from services.router.likeness import alike
+from services.router.twins import twins
 from services.runtime.service import Service
 
 logger = structlog.get_logger()
@@ -66,7 +65,9 @@ class Router:
         await self._filter(due)
         for lane in due:
             head = lane.head(self._state)
-            if head and head.trigger.id not in self._state.parked and not self._state.paused:
+            if head is None:
+                self._lanes.drop_if_empty(self._state, lane)
+            elif head.trigger.id not in self._state.parked and not self._state.paused:
                 async with self._service.parking(head.trigger.id, thread=lane.thread):
                     await self._advance(lane, head)
         return SECONDS_BETWEEN_FILTERINGS if self._lanes.any_due else None
@@ -88,14 +89,9 @@ class Router:
                     break
                 reasons[waiting.trigger.id] = verdict.reason
                 pressing = pressing or position + 1 == share
-            if len(reasons) >= FILTERED_AT_ONCE:
-                break
         if reasons and pressing:
             await self._service.append(Filtered(id=next_id(self._state), reasons=reasons))
             self._filtered_at = time.monotonic()
-        for lane in due:
-            if lane.head(self._state) is None:
-                self._lanes.mark(lane)  # To be dropped.
 
     async def _advance(self, lane: Lane, head: Unrouted) -> None:
         verdict = lane.verdict(self._policy, self._state, head)
@@ -125,7 +121,7 @@ class Router:
         else:
             if lane.task is None:
                 self._assessor.start(lane, head, verdict)
-            return await self._let_stop_pass(lane)
+            return await self._let_pass(lane, verdict)
         return True
 
     async def _defer(self, head: Unrouted, verdict: Assess, problem: str) -> None:
@@ -135,16 +131,22 @@ class Router:
             Deferred(id=name, cause=trigger, trigger=trigger, problem=stored, explicit=told)
         )
 
-    async def _let_stop_pass(self, lane: Lane) -> bool:
-        """The one exception to a thread's order: stopping open work never waits for a model."""
+    async def _let_pass(self, lane: Lane, head: Assess) -> bool:
+        """The exceptions to a thread's order: a stop waits for no model, nor a command for chatter.
+
+        A stop with nothing open to stop keeps its place: it may be meant for the request before it.
+        """
         for waiting in lane.waiting(self._state, LOOK_AHEAD):
-            if waiting.trigger.command != "stop":
+            if not waiting.trigger.command:
                 continue
             verdict = lane.verdict(self._policy, self._state, waiting)
-            if isinstance(verdict, Deliver) and any(
+            if not isinstance(verdict, Deliver):
+                continue
+            stops = waiting.trigger.command == "stop" and any(
                 each.role == "command" and not self._state.tickets[each.ticket].ended
                 for each in verdict.deliveries
-            ):
+            )
+            if stops or head.footing == "candidate":
                 await self._deliver(waiting.trigger, verdict)
                 return True
         return False
@@ -152,7 +154,8 @@ class Router:
     async def _decide(self, lane: Lane, head: Unrouted, verdict: Assess) -> None:
         state, policy, texts = self._state, self._policy, self._service.texts
         number = state.decisions
-        item = Item(head, verdict, await texts.get(head.trigger.text))
+        shown = lane.opened_meanwhile.get(head.trigger.id, ())
+        item = Item(head, verdict, await texts.get(head.trigger.text), shown)
         judgement = await self._judgement(lane, item)
         if judgement is None:
             del lane.judged[head.trigger.id]
@@ -176,30 +179,12 @@ class Router:
         stale = (judged.verdict, judged.policy_version) != (item.verdict, policy.version)
         if stale or (judged.judgement.by_model and choices.objection(policy, state, item, choice)):
             return None
-        first_look = judged.judgement.by_model and item.trigger.id not in lane.opened_meanwhile
-        if choice.action == "accept" and first_look:
-            twins = await self._twins(item, choice, len(state.tickets) - judged.tickets_before)
-            if twins:
-                lane.opened_meanwhile[item.trigger.id] = twins
+        if choice.action == "accept" and judged.judgement.by_model:
+            newest = len(state.tickets) - judged.tickets_before
+            if found := await twins(policy, state, item, choice, newest, self._service.texts.get):
+                lane.opened_meanwhile[item.trigger.id] = item.opened_meanwhile + found
                 return None
         return judged.judgement
-
-    async def _twins(self, item: Item, choice: Choice, newest: int) -> tuple[str, ...]:
-        """Those of the newest tickets that may be this same request, made somewhere else.
-
-        Asking again after every new ticket would make a burst of requests cost its square.
-        """
-        state, trigger, twins = self._state, item.trigger, []
-        repo, within = choices.repo_for(self._policy, item, choice), choices.walls_of(state, item)
-        for ticket in list(islice(reversed(state.tickets.values()), newest)):
-            if ticket.repo != repo or not within.reads_ticket(ticket):
-                continue
-            origin = ticket.origin
-            title, text = await self._service.texts.get_all(ticket.title, origin.text)
-            linked = {trigger.thread, *trigger.references} & {origin.thread, *origin.references}
-            if linked or alike(title, deciding.title(item, choice)) or alike(text, item.text):
-                twins.append(ticket.id)
-        return tuple(twins[:5])
 
     async def _start_work(self, command: Commanded) -> None:
         state, log = self._state, self._service.log

@@ -1,7 +1,11 @@
 """The model's tools, and a lenient reading of its calls to `decide`."""
 
+import json
+import re
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import cache
+from itertools import islice
 from typing import Any, get_args
 
 import msgspec
@@ -13,6 +17,7 @@ from services.runtime.model_messages import Reply, Tool, tool
 _TEXT = {"type": "string"}
 _TEXTS = {"type": "array", "items": _TEXT}
 _LISTS = ("rules", "context")
+_STARTS_TRIED = 20
 
 
 @cache
@@ -37,19 +42,23 @@ def tools() -> tuple[Tool, ...]:
     )
 
 
-def arguments(spelled: str) -> dict[str, Any]:
-    """The JSON object in a text, whatever the model put around it."""
-    try:
-        return msgspec.json.decode(spelled[spelled.find("{") : spelled.rfind("}") + 1], type=dict)
-    except (msgspec.DecodeError, RecursionError):
-        return {}
+def argument(spelled: str, name: str) -> object:
+    """One value of the JSON object in a text, whatever the model put around it."""
+    for start in islice(re.finditer(r"\{\s*\"", spelled), _STARTS_TRIED):
+        with suppress(ValueError, RecursionError):
+            found, _ = json.JSONDecoder(strict=False).raw_decode(spelled, start.start())
+            if name in found:
+                return found[name]
+    return None
 
 
 def decisions(reply: Reply) -> Iterator[tuple[int, Choice | Objection]]:
     """By item number. Each is read on its own, so that a bad one spoils no other."""
     calls = [call.arguments for call in reply.calls if call.name == "decide"]
     for spelled in calls if reply.calls else [reply.text]:
-        entries = arguments(spelled).get("decisions")
+        entries = argument(spelled, "decisions")
+        if isinstance(entries, str):  # Some models spell the list as a string.
+            entries = argument(f'{{"decisions": {entries}}}', "decisions")
         for entry in entries if isinstance(entries, list) else ():
             number = str(entry.get("item")) if isinstance(entry, dict) else ""
             if number.isdecimal() and len(number) < 4:

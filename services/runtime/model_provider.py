@@ -36,6 +36,10 @@ class Overflow(ModelProblem):
     """The request is larger than the model's window."""
 
 
+class Rejected(ModelProblem):
+    """The provider will not take this request, though it may take others."""
+
+
 class Traits(NamedTuple):
     window: int
     sees_images: bool
@@ -199,7 +203,7 @@ def _explained(error: Exception, model: Model) -> ModelProblem:
         return ModelProblem(f"{name} is busy ({said}): try later.", passing=True, unbilled=True)
     if 400 <= status < 500 and status != 408:
         sentence = f"{name} refuses the request ({said}): check its settings under [models]."
-        return ModelProblem(sentence, unbilled=True)
+        return Rejected(sentence, unbilled=True)
     if re.search("Cannot connect to host|All connection attempts failed", said):
         sentence = f"{name} cannot be reached: check the network and `api_base`."
         return ModelProblem(sentence, passing=True, unbilled=True)

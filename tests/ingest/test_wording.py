@@ -46,3 +46,16 @@ def test_ids_links_urgency_and_runner_are_found_by_code():
 
 def test_editing_a_command_does_not_repeat_it():
     assert wording.with_wording(a_trigger(what="edit"), "/stop", []).command is None
+
+
+@pytest.mark.parametrize(
+    ("text", "targets"),
+    [
+        ("/stop T-3", ("T-3",)),
+        ("@agent /stop T-3, T-4 and T-5, since T-6 does it", ("T-3", "T-4", "T-5")),
+        ("/stop, T-3 does this already", ()),
+        ("/retry the way T-3 did", ()),
+    ],
+)
+def test_a_command_is_for_the_tickets_named_right_after_it(text, targets):
+    assert wording.with_wording(a_trigger(), text, []).references == targets

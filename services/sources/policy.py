@@ -1,13 +1,11 @@
-"""The policy that the settings spell out, and whom a change of it concerns."""
+"""The policy that the settings spell out, with each source's part in it."""
 
 import msgspec
 from msgspec.structs import asdict, replace
 
 from contracts import ids
-from contracts.policy import Budgets, Policy, Rule, RuleWords, Wording, mandate_stands
+from contracts.policy import Budgets, Policy, Rule, RuleWords, Wording
 from contracts.spending import Usage
-from contracts.state import State
-from contracts.tickets import Ticket
 from services.runtime.settings import Budget, Limit, Settings
 from services.sources.registry import access
 
@@ -45,24 +43,6 @@ def build(settings: Settings) -> tuple[Policy, Wording]:
         team_version=_version(wording.team),
     )
     return replace(policy, version=f"P-{_version(policy)}"), wording
-
-
-def bears_on(state: State, new: Policy) -> tuple[str, ...]:
-    """Open tickets whose mandate, rules or team text would be different under the new policy."""
-    old = state.policy
-    return tuple(
-        ticket.id
-        for ticket in state.live_tickets()
-        if old and not ticket.ended and _terms(old, ticket) != _terms(new, ticket)
-    )
-
-
-def _terms(policy: Policy, ticket: Ticket) -> tuple[object, ...]:
-    return (
-        mandate_stands(policy, ticket.mandate, ticket.origin, ticket.repo),
-        {rule.name: rule.version for rule in policy.rules if rule.name in ticket.mandate.rules},
-        policy.team_version,
-    )
 
 
 def _version(content: object) -> str:
