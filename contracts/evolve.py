@@ -72,7 +72,7 @@ def _notify(state: State, notice: dispatches.Notice, time: float) -> None:
 
 def _triggered(state: State, trigger: Trigger) -> None:
     state.unrouted[trigger.id] = Unrouted(trigger)
-    if trigger.addressed == "agent" and trigger.anchor:
+    if trigger.addressed == "agent" and (trigger.anchor or trigger.excess == "told"):
         _owe(state, Duty(cause=trigger, trigger=trigger))  # A reaction waits for no model.
         state.revision += 1
     if trigger.what in SPOKEN and trigger.text:

@@ -56,6 +56,8 @@ def gate(policy: Policy, waiting: Unrouted, state: State) -> Verdict:
     may_command = who != "outsider" and not trigger.actor.bot
     if waiting.returned_by and not may_command:
         return Refuse("it was handed back, and its author may neither start nor stop work")
+    if trigger.excess:
+        return Refuse("its author is over the limit on messages")
     if waiting.returned_by:
         return Assess(who, "request" if who == "allowed" else "steering")
     if trigger.command and may_command and trigger.addressed != "others":

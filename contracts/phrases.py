@@ -80,6 +80,10 @@ _WORDS: dict[str, tuple[str, str]] = {
         "{ticket} could not take this on. Please ask again, with more detail.",
         "{ticket} 无法处理这个请求。请补充细节后再提一次。",
     ),
+    "too_many": (
+        "You are over the limit on messages, so I have not read this one. Ask again in a minute.",
+        "消息数量超出上限，这条消息未被处理。请一分钟后再提。",
+    ),
     "no_ticket": ("No ticket follows this thread.", "这个话题还没有对应的工单。"),
     "not_allowed": (
         "Only someone who may start work can use /{command}.",

@@ -22,6 +22,8 @@ What = Literal[
 SPOKEN: frozenset[What] = frozenset({"message", "issue", "pull", "review", "edit", "assignment"})
 
 Command = Literal["stop", "status", "retry", "continue", "release", "urgent"]
+Excess = Literal["", "told", "untold"]
+"""Set when its author is over the limit on messages: whether this is the one that is answered."""
 Audience = Literal["forge", "group", "direct"]
 """Who can read a thread, which decides the walls of recall."""
 
@@ -89,6 +91,7 @@ class Trigger(Event, frozen=True, kw_only=True):
     language: Language = "en"
     command: Command | None = None
     urgent: bool = False
+    excess: Excess = ""
     runner: str = ""
     references: tuple[str, ...] = ()
     """Ticket ids and linked threads that the text names."""

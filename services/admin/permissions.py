@@ -26,6 +26,7 @@ _ALSO_PUBLISHES: dict[Role, list[str]] = {
         "inbox.>",
         "position.>",
         f"$JS.API.STREAM.MSG.GET.{POSITIONS}",
+        f"$JS.API.STREAM.MSG.GET.{INBOX}",
         f"$JS.API.CONSUMER.*.{INBOX}.>",
         f"$JS.API.CONSUMER.DURABLE.CREATE.{INBOX}.>",
         f"$JS.ACK.{INBOX}.>",

@@ -40,7 +40,11 @@ def decide(moment: Moment, duty: Duty) -> Dispatched:
 def _without_a_ticket(moment: Moment, duty: Duty, trigger: Trigger) -> Effect | None:
     name = ids.effect_id(trigger.id, duty.cause.kind)
     match duty.cause:
-        case Trigger() if standing(moment.policy, trigger) == "allowed":
+        case Trigger() if standing(moment.policy, trigger) != "allowed":
+            return None
+        case Trigger(excess="told"):
+            return reply(trigger, name, "problem", lead=phrase("too_many"))
+        case Trigger(excess=""):
             return reaction(trigger)
         case Decided(answer=answer) if answer:
             return reply(trigger, name, "answer", text=answer)

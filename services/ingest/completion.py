@@ -2,6 +2,7 @@
 
 import asyncio
 import itertools
+import time
 from collections.abc import Mapping
 
 import msgspec
@@ -10,7 +11,8 @@ from msgspec.structs import replace
 
 from contracts.triggers import SPOKEN, Attachment
 from services.ingest import wording
-from services.ingest.intake import Delivery
+from services.ingest.inbox import Delivery
+from services.ingest.rates import Rates
 from services.runtime.redaction import redact
 from services.runtime.service import Service
 from services.sources.protocol import Incoming, Intake, Source, SourceError, TryAgain
@@ -30,6 +32,7 @@ class Completion:
         self._service = service
         self._sources = sources
         self._intakes = intakes
+        self._rates = Rates()
 
     async def complete(self, delivery: Delivery) -> None:
         """Ends in its triggers, or with the delivery parked as a text that `retry` takes up."""
@@ -63,11 +66,14 @@ class Completion:
 
     async def _append(self, incoming: Incoming) -> None:
         trigger, texts = incoming.trigger, self._service.texts
+        if incoming.files and await self._service.log.find(trigger.id):
+            return  # A redelivery must not bring back a file that was erased.
         if trigger.what in SPOKEN:
             prose = incoming.text if incoming.prose is None else incoming.prose
             prose = prose[: wording.MAX_CHARACTERS]
             linked = [t for s in self._sources.values() for t in s.threads_in(prose, trigger.repo)]
             trigger = wording.with_wording(trigger, prose, linked)
+            trigger = replace(trigger, excess=self._rates.excess(trigger, time.monotonic()))
         files = [file for file in incoming.files if len(file.data) <= MAX_FILE_BYTES][:MAX_FILES]
         left_out = "".join(
             f"\n[{file.name} is left out: too large, or too many]"
@@ -90,4 +96,6 @@ class Completion:
             attachments=tuple(attachments),
         )
         if (await self._service.log.append(trigger)).won:
+            if trigger.what in SPOKEN:
+                self._rates.count(trigger, time.monotonic())
             logger.debug("trigger", trigger=trigger.id, thread=trigger.thread, what=trigger.what)

@@ -1,4 +1,4 @@
-"""Works off stored deliveries: threads side by side, each in order."""
+"""Stored deliveries, worked off with threads side by side and each in order."""
 
 import asyncio
 from collections import deque
@@ -11,26 +11,57 @@ from faststream.nats.message import NatsMessage
 from nats.aio.msg import Msg
 from nats.js.api import ConsumerConfig
 
-from services.ingest.intake import Delivery
 from services.runtime import streams
 from services.runtime.service import Service
+from services.sources.protocol import TryAgain
 
 _ACK_SECONDS = 5
 """How soon another ingest, or this one restarted, takes over what a dead one held."""
 _MOST_HELD = 5_000
+MOST_WAITING_IN_A_THREAD = 1_000
+"""Well under `_MOST_HELD`, so that one thread's flood leaves room for the others."""
+_BYTES_KEPT_IN_MEMORY = 2**16
+_LARGE_AT_ONCE = 8
+
+
+class Delivery(msgspec.Struct, frozen=True):
+    source: str
+    thread: str
+    body: str
+
+
+Complete = Callable[[Delivery], Awaitable[None]]
 
 _decode = msgspec.msgpack.Decoder(Delivery).decode
 
 
 class Inbox:
-    def __init__(self, service: Service, complete: Callable[[Delivery], Awaitable[None]]) -> None:
+    def __init__(self, service: Service) -> None:
         self._service = service
-        self._complete = complete
-        self._lanes: dict[str, deque[tuple[Msg, Delivery]]] = {}
+        self._lanes: dict[str, deque[Msg]] = {}
+        self._room_for_large = asyncio.Semaphore(_LARGE_AT_ONCE)
 
-    def open(self) -> None:
+    async def store(self, delivery: Delivery) -> None:
+        if len(self._lanes.get(delivery.thread, ())) >= MOST_WAITING_IN_A_THREAD:
+            raise TryAgain(
+                f"{MOST_WAITING_IN_A_THREAD:,} deliveries of this thread are waiting: "
+                "send it again later."
+            )
+        data = msgspec.msgpack.encode(delivery)
+        await streams.store(self._service.connection, f"inbox.{delivery.source}", data)
+
+    def open(self, complete: Complete) -> None:
         async def whole(message: NatsMessage) -> Msg:
             return message.raw_message
+
+        async def take(message: Msg) -> None:
+            thread = _decode(message.data).thread
+            if len(message.data) > _BYTES_KEPT_IN_MEMORY:
+                message.data = b""
+            if thread not in self._lanes:
+                self._lanes[thread] = deque()
+                self._service.spawn(self._work_off(thread, complete))
+            self._lanes[thread].append(message)
 
         self._service.broker.subscriber(
             "inbox.>",
@@ -40,27 +71,28 @@ class Inbox:
             ack_policy=AckPolicy.MANUAL,
             decoder=whole,
             no_reply=True,
-        )(self._take)
+        )(take)
         self._service.spawn(self._keep_holding())
 
-    async def _take(self, message: Msg) -> None:
-        delivery = _decode(message.data)
-        if delivery.thread not in self._lanes:
-            self._lanes[delivery.thread] = deque()
-            self._service.spawn(self._work_off(delivery.thread))
-        self._lanes[delivery.thread].append((message, delivery))
-
-    async def _work_off(self, thread: str) -> None:
+    async def _work_off(self, thread: str, complete: Complete) -> None:
         lane = self._lanes[thread]
         while lane:
-            message, delivery = lane[0]
-            await self._complete(delivery)
+            message = lane[0]
+            if message.data:
+                await complete(_decode(message.data))
+            else:
+                await self._work_off_large(message.metadata.sequence.stream, complete)
             await message.ack()
             lane.popleft()
         del self._lanes[thread]
 
+    async def _work_off_large(self, seq: int, complete: Complete) -> None:
+        async with self._room_for_large:
+            if stored := await streams.fetch(self._service.connection, streams.INBOX, seq):
+                await complete(_decode(stored.data))
+
     async def _keep_holding(self) -> None:
         while True:
             await asyncio.sleep(_ACK_SECONDS / 2)
-            for message in [message for lane in self._lanes.values() for message, _ in lane]:
+            for message in [message for lane in self._lanes.values() for message in lane]:
                 await message.in_progress()

@@ -2,24 +2,19 @@
 
 from collections.abc import Awaitable, Callable
 
-import msgspec
 from nats.aio.msg import Msg
 
 from contracts import ids
 from contracts.state import State
+from services.ingest.inbox import Delivery, Inbox
 from services.runtime import streams
 from services.runtime.redaction import redact
 from services.runtime.service import Service
 
 
-class Delivery(msgspec.Struct, frozen=True):
-    source: str
-    thread: str
-    body: str
-
-
 class SourceIntake:
-    def __init__(self, service: Service, source: str) -> None:
+    def __init__(self, service: Service, inbox: Inbox, source: str) -> None:
+        self._inbox = inbox
         self._service = service
         self._source = source
 
@@ -28,9 +23,7 @@ class SourceIntake:
         return self._service.state
 
     async def store(self, thread: str, delivery: bytes) -> None:
-        stored = Delivery(self._source, thread, redact(delivery.decode()))
-        data = msgspec.msgpack.encode(stored)
-        await streams.store(self._service.connection, f"inbox.{self._source}", data)
+        await self._inbox.store(Delivery(self._source, thread, redact(delivery.decode())))
 
     async def is_known(self, trigger_id: str) -> bool:
         return await self._service.log.find(trigger_id) is not None

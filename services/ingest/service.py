@@ -27,7 +27,8 @@ async def run(service: Service) -> None:
     with listen(service.settings.ingest.listen, "ingest.listen") as listening:
         async with open_sources(service.config) as sources:
             await service.read_log()
-            intakes = {name: SourceIntake(service, name) for name in sources}
+            inbox = Inbox(service)
+            intakes = {name: SourceIntake(service, inbox, name) for name in sources}
             completion = Completion(service, sources, intakes)
 
             def retry_parked(_stored: Stored, event: AnyEvent) -> None:
@@ -36,7 +37,7 @@ async def run(service: Service) -> None:
                     service.spawn(completion.retry(retried))
 
             service.reader.observers.append(retry_parked)
-            Inbox(service, completion.complete).open()
+            inbox.open(completion.complete)
             for source in sources.values():
                 service.spawn(_watch(source, intakes[source.name]))
             await service.ready()

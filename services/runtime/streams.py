@@ -38,6 +38,7 @@ class _Error(msgspec.Struct):
 
 class _Message(msgspec.Struct):
     seq: int
+    subject: str
     data: str = ""
 
 
@@ -109,11 +110,12 @@ async def create(connection: Client, subject: str, data: bytes) -> int | None:
     return None if answer.error else answer.seq
 
 
-async def fetch(connection: Client, stream: str, subject: str) -> Stored | None:
-    request = msgspec.json.encode({"last_by_subj": subject})
+async def fetch(connection: Client, stream: str, where: str | int) -> Stored | None:
+    """By subject, or by sequence number."""
+    request = msgspec.json.encode({"last_by_subj" if isinstance(where, str) else "seq": where})
     answer = await _ask(connection, f"$JS.API.STREAM.MSG.GET.{stream}", request, None, _NO_MESSAGE)
     found = answer.message
-    return Stored(found.seq, subject, base64.b64decode(found.data)) if found else None
+    return Stored(found.seq, found.subject, base64.b64decode(found.data)) if found else None
 
 
 async def last_sequence(connection: Client, stream: str) -> int:

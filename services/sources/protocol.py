@@ -118,6 +118,7 @@ class Intake(Protocol):
         """Redacts this JSON and returns once it is durable; acknowledge only then.
 
         It comes back to `Source.complete`, in order within its thread, at least once.
+        Raises `TryAgain` while too many of that thread wait.
         """
 
     async def is_known(self, trigger_id: str) -> bool: ...
