@@ -37,15 +37,28 @@ def stored_secrets(settings: Settings) -> dict[str, str]:
     return {name: value for name, value in values.items() if value}
 
 
+def store_secrets(settings: Settings, secrets: Mapping[str, str]) -> None:
+    from dotenv import set_key
+
+    from services.admin import state_folder
+
+    state_folder.prepare(settings)
+    file = secrets_file(settings)
+    file.touch(mode=0o600)
+    for name, value in secrets.items():
+        set_key(file, name, value)
+    os.environ.update(secrets)
+
+
 def open_with_secrets(given: Path | None, role: Role | None = None) -> Config:
-    """The environment wins over the file. With a role, the process keeps only that role's."""
-    settings = open_config(given).settings
-    for name, value in stored_secrets(settings).items():
-        if not os.environ.get(name):
-            os.environ[name] = value
+    """With a role, the process keeps only that role's secrets.
+
+    The file wins, because a developer's shell often holds their own token under the same name.
+    """
+    os.environ.update(stored_secrets(open_config(given).settings))
     config = open_config(given)  # Again, for the redactor to learn them.
     if role:
-        for name in os.environ.keys() - of_role(settings, role, os.environ).keys():
+        for name in os.environ.keys() - of_role(config.settings, role, os.environ).keys():
             del os.environ[name]
     return config
 
@@ -80,7 +93,8 @@ def models_of(settings: Settings, role: Role) -> Iterator[Model]:
 
 def _named(settings: Settings, role: Role) -> list[str]:
     keys = (model.api_key_env for model in models_of(settings, role))
-    return [*secret_names(settings, role), *filter(None, keys)]
+    pings = [settings.watchdog.ping_url_env] if role == "watchdog" else []
+    return [*secret_names(settings, role), *filter(None, (*keys, *pings))]
 
 
 def _may_use(model: Model, name: str) -> bool:

@@ -49,7 +49,7 @@ async def serve_alone(role: Role, config: Config, tell: Callable[[str], None]) -
 async def _narrate(service: Service, tell: Callable[[str], None]) -> None:
     told: set[str] = set()
     while True:
-        standing = {*service.problems.values(), service.config.problem} - {""}
+        standing = {*service.presence().problems, service.config.problem} - {""}
         if service.is_ready.is_set():
             standing.add(f"The {service.role} is ready.")
         for sentence in sorted(standing - told):

@@ -1,20 +1,23 @@
 """Finds, reads and re-reads the configuration file."""
 
-import difflib
 import os
+import re
 import tomllib
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import msgspec
-from msgspec import inspect
 from msgspec.structs import replace
 
 from contracts.problems import Problem
+from services.runtime.config_shape import convert
 from services.runtime.settings import Settings
 
 FILE_NAME = "superagent.toml"
+MAX_CHARACTERS = 1_000_000
+
+# A user alone is a secret only over HTTP, where it is how a token is passed.
+_CREDENTIAL_IN_URL = re.compile(r"(^|,)\s*(\w+://[^/@]*:|(https?|nats|tls)://)[^/@]*@")
 
 
 class Extensions(NamedTuple):
@@ -31,24 +34,33 @@ def find(given: Path | None = None) -> Path:
 def parse(text: str, path: Path, extensions: Extensions) -> Settings:
     """`path` names the file in errors, and anchors its relative paths."""
     try:
-        settings = _convert(tomllib.loads(text), extensions.sections)
-        settings = _anchored(settings, path.parent)
+        # With a final newline, an error in the last line has a line number too.
+        settings = convert(tomllib.loads(f"{text}\n"), extensions.sections)
         _check(settings)
+        settings = _anchored(settings, path.parent)
         extensions.check(settings)
-    except (tomllib.TOMLDecodeError, msgspec.ValidationError, Problem) as error:
-        raise Problem(f"Correct {path}: {str(error).replace('$.', '').rstrip('.')}.") from error
+    except (tomllib.TOMLDecodeError, Problem) as error:
+        raise Problem(f"Correct {path}: {str(error).rstrip('.')}.") from error
+    except RecursionError:
+        raise Problem(f"Correct {path}: its tables or lists are nested too deeply.") from None
     return settings
 
 
 def load(path: Path, extensions: Extensions) -> Settings:
     try:
-        return parse(path.read_text(encoding="utf-8-sig"), path, extensions)
+        with path.open(encoding="utf-8-sig") as file:
+            text = file.read(MAX_CHARACTERS + 1)
     except FileNotFoundError:
         raise Problem(f"There is no {path}: run `superagent init`, or pass --config.") from None
     except UnicodeDecodeError:
         raise Problem(f"{path} is not UTF-8: save it as UTF-8.") from None
     except OSError as error:
         raise Problem(f"{path} cannot be read ({error.strerror}): check the path.") from error
+    if len(text) > MAX_CHARACTERS:
+        raise Problem(f"{path} is over the limit of {MAX_CHARACTERS:,} characters: check the path.")
+    if not text.strip():  # Also for a moment while an editor saves, which must not drop the policy.
+        raise Problem(f"{path} is empty: run `superagent init --force`.")
+    return parse(text, path, extensions)
 
 
 class Config:
@@ -57,9 +69,11 @@ class Config:
     def __init__(self, path: Path, extensions: Extensions) -> None:
         self.path = path
         self.problem = ""
+        self.pending = ""
+        """A sentence, while the file holds a change that only a restart applies."""
         self._extensions = extensions
         self._stamp = self._read_stamp()
-        self.settings = load(path, extensions)
+        self.settings = self._at_start = load(path, extensions)
 
     def refresh(self) -> bool:
         """Returns whether the file has changed."""
@@ -72,9 +86,16 @@ class Config:
         except Problem as problem:
             self.problem = str(problem)
         else:
-            # Moving the state from under running services would split it in two.
-            self.settings, self.problem = replace(fresh, state_dir=self.settings.state_dir), ""
+            self._adopt(fresh)
         return True
+
+    def _adopt(self, fresh: Settings) -> None:
+        old, new = _read_once(self._at_start), _read_once(fresh)
+        changed = ", ".join(f"`{key}`" for key in {**old, **new} if old.get(key) != new.get(key))
+        self.pending = changed and f"Restart superagent to apply the change to {changed}."
+        # Moving the state or the broker from under running services would split them in two.
+        kept = replace(fresh, state_dir=self._at_start.state_dir, broker=self._at_start.broker)
+        self.settings, self.problem = kept, ""
 
     def _read_stamp(self) -> tuple[int, int, int] | None:
         try:
@@ -84,44 +105,23 @@ class Config:
         return stat.st_mtime_ns, stat.st_size, stat.st_ino
 
 
-def _convert(table: dict[str, Any], sections: Mapping[str, Any]) -> Settings:
-    shape = {name: kind for name, kind in _fields(inspect.type_info(Settings)) if name != "sources"}
-    shape |= {name: inspect.type_info(kind) for name, kind in sections.items()}
-    _refuse_unknown_keys(table, shape, "")
-    own = {key: value for key, value in table.items() if key not in sections}
-    sources = {}
-    for name in sections.keys() & table.keys():
-        # Converted under its own name, so that an error gives the whole path to the value.
-        holder = msgspec.defstruct("Holder", [(name, sections[name])])
-        sources[name] = getattr(msgspec.convert({name: table[name]}, holder), name)
-    return replace(msgspec.convert(own, Settings), sources=sources)
-
-
-def _fields(kind: inspect.Type) -> Iterator[tuple[str, inspect.Type]]:
-    match kind:
-        case inspect.StructType():
-            yield from ((each.encode_name, each.type) for each in kind.fields)
-        case inspect.CollectionType():
-            yield from _fields(kind.item_type)
-        case inspect.UnionType():
-            for member in kind.types:
-                yield from _fields(member)
-
-
-def _refuse_unknown_keys(table: dict[str, Any], shape: dict[str, inspect.Type], at: str) -> None:
-    for key, value in table.items():
-        if key not in shape:
-            nearest = difflib.get_close_matches(key.lower(), shape, n=1, cutoff=0)[0]
-            raise Problem(f"`{at}{key}` is not a setting; the nearest is `{at}{nearest}`")
-        inner_shape = dict(_fields(shape[key]))
-        for inner in value if isinstance(value, list) else [value]:
-            if inner_shape and isinstance(inner, dict):
-                _refuse_unknown_keys(inner, inner_shape, f"{at}{key}.")
+def _read_once(settings: Settings) -> dict[str, object]:
+    return {
+        "state_dir": settings.state_dir,
+        "broker": settings.broker,
+        "runner": settings.runner,
+        "ingest.listen": settings.ingest.listen,
+        "panel.listen": settings.panel.listen,
+        "metrics.listen": settings.metrics.listen,
+        **{f"[{name}]": True for name in settings.sources},
+    }
 
 
 def _anchored(settings: Settings, folder: Path) -> Settings:
     def absolute(path: str) -> str:
-        return str(folder / Path(path).expanduser())
+        if "$" in path:
+            raise Problem(f"variables are not expanded in `{path}`; write it out, or begin with ~")
+        return str(folder / os.path.expanduser(path))  # noqa: PTH111 (Path's raises for ~nobody)
 
     repos = tuple(
         replace(repo, clone_url=absolute(repo.clone_url))
@@ -129,10 +129,20 @@ def _anchored(settings: Settings, folder: Path) -> Settings:
         else repo
         for repo in settings.repos
     )
-    return replace(settings, state_dir=absolute(settings.state_dir), repos=repos)
+    ca_file = settings.broker.ca_file and absolute(settings.broker.ca_file)
+    broker = replace(settings.broker, ca_file=ca_file)
+    return replace(settings, state_dir=absolute(settings.state_dir), repos=repos, broker=broker)
 
 
 def _check(settings: Settings) -> None:
+    if not settings.state_dir.strip():
+        raise Problem("`state_dir` is empty; name a folder, or leave it out")
+    if settings.broker.url and settings.broker.listen:
+        raise Problem("`broker.listen` opens the embedded broker, so it cannot go with `url`")
+    urls = [("broker.url", settings.broker.url)]
+    for key, url in urls + [("clone_url", repo.clone_url) for repo in settings.repos]:
+        if _CREDENTIAL_IN_URL.search(url):
+            raise Problem(f"`{key}` holds a credential; secrets come from the environment")
     repos = [repo.name for repo in settings.repos]
     for table, names in (("repos", repos), ("rules", [r.name for r in settings.policy.rules])):
         folded = [name.casefold() for name in names]

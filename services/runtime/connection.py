@@ -70,7 +70,7 @@ def login(settings: Settings, role: Role) -> Login:
     url = settings.broker.url or _embedded_url(settings)
     password = os.environ.get(PASSWORD_ENV, "")
     with suppress(FileNotFoundError):
-        password = password or password_file(settings, user).read_text().strip()
+        password = password_file(settings, user).read_text().strip()
     remember(password)
     servers = [server.strip() for server in url.split(",")]
     tls = _trust(settings) if urlsplit(servers[0]).scheme == "tls" else None

@@ -132,7 +132,7 @@ class Service:
             name=self.name,
             ready=self.is_ready.is_set(),
             applied=self.reader.applied,
-            problems=tuple(self.problems.values()),
+            problems=tuple(filter(None, (*self.problems.values(), self.config.pending))),
             leaving=leaving,
             **self.offer,
         )

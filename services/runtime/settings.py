@@ -11,9 +11,32 @@ from contracts.triggers import What
 
 Count = Annotated[int, Meta(ge=1)]
 Amount = Annotated[float, Meta(gt=0)]
-Address = Annotated[str, Meta(pattern=r"^(\[[0-9a-fA-F:]+\]|[^\s:/]+):[0-9]{1,5}$")]
-Name = Annotated[str, Meta(pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]{0,62}$")]
-RepoName = Annotated[str, Meta(pattern=r"^(?!\.+(/|$))[\w.-]+(/(?!\.+$)[\w.-]+)?$")]
+
+
+def _text(pattern: str, description: str) -> Meta:
+    """The description completes "It must be …" in an error."""
+    return Meta(pattern=rf"\A(?:{pattern})\Z", description=description)
+
+
+_PORT = r"[0-5]?\d{1,4}|6[0-4]\d{3}|65[0-4]\d\d|655[0-2]\d|6553[0-5]"
+_BROKER = rf"(nats|tls)://([^\s/,@]*@)?(\[[0-9a-fA-F:]+\]|[\w.-]+)(:({_PORT}))?"
+Address = Annotated[
+    str,
+    _text(rf"(\[[0-9a-fA-F:]+\]|[^\s:/]+):({_PORT})", 'a host and port, as in "127.0.0.1:8420"'),
+]
+Name = Annotated[str, _text(r"[A-Za-z0-9][A-Za-z0-9_-]{0,62}", "up to 63 of a-z, 0-9, - and _")]
+RepoName = Annotated[
+    str, _text(r"(?!\.+(/|$))[\w.-]+(/(?!\.+$)[\w.-]+)?", 'a name such as "acme/widgets"')
+]
+Variable = Annotated[
+    str, _text(r"([A-Z_][A-Z0-9_]*)?", "the name of an environment variable, not the secret itself")
+]
+WebAddress = Annotated[
+    str, _text(r"(https?://[^\s/@]+(/\S*)?)?", "a URL that begins with http:// or https://")
+]
+BrokerAddresses = Annotated[
+    str, _text(rf"({_BROKER}(, ?{_BROKER})*)?", 'a URL such as "nats://host:4222", or with tls://')
+]
 
 
 class Section(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -26,7 +49,7 @@ def host_and_port(address: str) -> tuple[str, int]:
 
 
 class Broker(Section, frozen=True, kw_only=True):
-    url: str = ""
+    url: BrokerAddresses = ""
     """An outside broker; several URLs are separated by commas. Without it, `up` starts one."""
     ca_file: str = ""
     certificate: str = ""
@@ -57,9 +80,9 @@ class Price(Section, frozen=True, kw_only=True):
 
 
 class Model(Section, frozen=True, kw_only=True):
-    name: str
-    api_base: str = ""
-    api_key_env: str = ""
+    name: Annotated[str, _text(r"\S+", 'a name such as "deepseek/deepseek-flash"')]
+    api_base: WebAddress = ""
+    api_key_env: Variable = ""
     fallback: "Model | None" = None
     window: Annotated[int, Meta(ge=8_000)] | None = None
     price: Price | None = None
@@ -166,7 +189,7 @@ class Watchdog(Section, frozen=True, kw_only=True):
     judge: bool = True
     judge_seconds: Amount = 600
     lag_seconds: Amount = 60
-    ping_url_env: str = "SUPERAGENT_PING_URL"
+    ping_url_env: Variable = "SUPERAGENT_PING_URL"
     """Whoever has a dead man's address can keep it quiet, so it is a secret."""
     ping_seconds: Amount = 60
 
