@@ -189,6 +189,8 @@ def _claimed(state: State, event: effects.Claimed) -> None:
 
 
 def _settled(state: State, event: effects.Settled) -> None:
+    if repeated := state.repeated.get(event.effect):
+        state.repeated[event.effect] = replace(repeated, outcome=event)
     owed = state.outbox.get(event.effect)
     superseded = owed and owed.claim and owed.claim.attempt > event.attempt
     if owed is None or (superseded and event.outcome != "done"):
@@ -198,6 +200,10 @@ def _settled(state: State, event: effects.Settled) -> None:
         state.outbox[effect.id] = owed
         return
     del state.outbox[effect.id]
+    if isinstance(effect, effects.Post) and owed.claim and owed.claim.attempt > 1:
+        state.repeated[effect.id] = owed
+        if len(state.repeated) > RECENT_POSTS:
+            del state.repeated[next(iter(state.repeated))]
     if isinstance(effect, effects.Publish):
         if event.outcome == "done":
             _published(state, effect, event)

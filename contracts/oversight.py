@@ -42,6 +42,8 @@ class Escalated(Event, frozen=True, kw_only=True):
     level: Literal["nudge", "restart", "hold"]
     sign: str
     evidence: TextId
+    step: int = 0
+    """How many steps the worker had taken; the next sign must rest on later ones."""
 
 
 class Parked(Event, frozen=True, kw_only=True):

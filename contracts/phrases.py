@@ -31,6 +31,32 @@ _WORDS: dict[str, tuple[str, str]] = {
     "preparation": ("{ticket} could not be set up:", "{ticket} 的环境准备失败："),
     "delivery": ("{ticket} could not be delivered:", "{ticket} 交付失败："),
     "watchdog": ("{ticket} is not getting on, so it is held:", "{ticket} 没有进展，已暂停："),
+    "sign_repetition": (
+        "The same call ({tools}) gave the same result {times} times in a row ({steps}).",
+        "同一个调用（{tools}）连续 {times} 次得到相同结果（{steps}）。",
+    ),
+    "sign_cycle": (
+        "The same calls ({tools}) went round {times} times with the same results ({steps}).",
+        "同一组调用（{tools}）循环了 {times} 次，结果相同（{steps}）。",
+    ),
+    "sign_errors": (
+        "{times} calls in a row ({tools}) failed with the same error ({steps}).",
+        "连续 {times} 次调用（{tools}）因同一错误失败（{steps}）。",
+    ),
+    "sign_barren": (
+        "{times} model calls have changed no file ({steps}).",
+        "{times} 次模型调用没有改动任何文件（{steps}）。",
+    ),
+    "sign_silence": ("The worker has taken no step for {span}.", "已有 {span} 没有任何动作。"),
+    "sign_unattended": ("A message has gone unread for {span}.", "有消息已 {span} 未被读取。"),
+    "sign_stuck": (
+        "A model judges the work stuck ({steps}): {reason}",
+        "模型判断工作陷入停滞（{steps}）：{reason}",
+    ),
+    "sign_drifting": (
+        "A model judges that the work has left the request ({steps}): {reason}",
+        "模型判断工作偏离了请求（{steps}）：{reason}",
+    ),
     "how_to_retry": ("Reply /retry to try again.", "回复 /retry 重试。"),
     "budget": (
         "{ticket} has used its budget. Reply /continue to extend it.",

@@ -112,6 +112,8 @@ class State(Struct, kw_only=True):
     duties: dict[str, Duty] = {}
     outbox: dict[str, Owed] = {}
     undelivered: dict[str, Owed] = {}
+    repeated: dict[str, Owed] = {}
+    """The latest messages that took several attempts, and so may have been posted twice."""
     posted: dict[str, tuple[float, ...]] = {}
     """When the latest messages were sent, by thread."""
     parked: dict[str, Parked | Unreadable] = {}

@@ -48,6 +48,8 @@ class Service:
         """Sentences for `status`, by topic. Remove one when it has passed."""
         self.offer: dict[str, Any] = {}
         """A runner's `repos` and `slots`, for its presence."""
+        self.announces = True
+        """False in a role's short-lived child, which must not pass for the service."""
         self.is_ready = asyncio.Event()
         self._tasks = tasks
         self._running: set[asyncio.Task[Any]] = set()
@@ -139,7 +141,7 @@ class Service:
 
     async def announce(self, _call: Msg | None = None, *, leaving: bool = False) -> None:
         presence = self.presence(leaving=leaving)
-        if self.connection.is_connected:
+        if self.announces and self.connection.is_connected:
             await self.connection.publish(presence.subject, msgspec.json.encode(presence))
 
     async def _run(self, role: "RoleMain") -> None:

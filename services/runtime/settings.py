@@ -184,7 +184,7 @@ class Watchdog(Section, frozen=True, kw_only=True):
     silence_seconds: Amount = 900
     unattended_seconds: Amount = 300
     repeats: Annotated[int, Meta(ge=2, le=20)] = 6
-    barren_calls: Count = 80
+    barren_calls: Annotated[int, Meta(ge=1, le=400)] = 80
     recovery_calls: Count = 20
     judge: bool = True
     judge_seconds: Amount = 600
