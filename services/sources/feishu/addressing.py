@@ -24,16 +24,26 @@ def is_gone(denied: Denied) -> bool:
     return denied.code in _GONE or bool(_GONE_WORDS.search(denied.message))
 
 
-async def conversation(api: Api, thread: str, *, since: float = 0) -> AsyncIterator[Message]:
-    """A thread's standing messages, newest first within each listing."""
-    chat, root = places.chat_and_root(thread)
+def _anchor(message: Outgoing) -> Anchor:
+    if message.anchor:
+        return Anchor.parse(message.anchor)
+    # Feishu itself keeps a reply to a topic's first message in that topic.
+    return Anchor(places.chat_and_root(message.thread)[1])
+
+
+async def conversation(api: Api, around: Outgoing, *, since: float = 0) -> AsyncIterator[Message]:
+    """The standing messages of its thread, newest first."""
+    chat, root = places.chat_and_root(around.thread)
+    anchor = _anchor(around)
+    roots = {root, anchor.root or anchor.message}
     heads: dict[str, Message] = {}
-    with suppress(Denied):  # A recalled first message may be refused, while its topic lives on.
-        heads[root], *_ = await api.message(root)
+    for each in roots:
+        with suppress(Denied):  # A recalled first message may be refused; its topic lives on.
+            heads[each], *_ = await api.message(each)
     searched = 0
     async for message in api.newest_first(chat):
         searched += 1
-        if root in (message.id, message.root):
+        if roots & {message.id, message.root}:
             heads[message.id] = message
         # Nothing older can be a reply, or what is looked for.
         enough = message.created_ms < since * 1000 if since else searched == _MESSAGES_SEARCHED
@@ -54,10 +64,8 @@ class Addressing:
 
     def __init__(self, api: Api, message: Outgoing) -> None:
         self._api = api
-        self._thread = message.thread
-        root = places.chat_and_root(message.thread)[1]
-        # Feishu itself keeps a reply to a topic's first message in that topic.
-        anchor = Anchor.parse(message.anchor) if message.anchor else Anchor(root)
+        self._message = message
+        anchor = _anchor(message)
         self._target: Anchor | None = anchor
         self._person = "" if message.purpose == "confirmation" else anchor.author
         self._dead: set[str] = set()
@@ -85,7 +93,7 @@ class Addressing:
             raise denied
         self._dead.add(target.message)
         with suppress(Denied):
-            async for other in conversation(self._api, self._thread):
+            async for other in conversation(self._api, self._message):
                 if other.id not in self._dead:
                     return Anchor(other.id, in_topic=bool(other.topic))
         return None

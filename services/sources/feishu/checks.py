@@ -16,13 +16,6 @@ UNHEARD = (
 )
 
 
-def connection_problem(reason: str) -> str:
-    return (
-        f"The long connection to Feishu is down ({reason}) and is being retried: "
-        "if this lasts, run `superagent doctor`."
-    )
-
-
 def scope_problem(api: Api, lacking: Sequence[Need]) -> str:
     if not lacking:
         return ""

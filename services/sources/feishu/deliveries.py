@@ -35,6 +35,7 @@ class Gap(Struct, frozen=True, tag=True):
     """Events since then may have been missed."""
 
     chat: str
+    direct: bool
     since_ms: int
     thorough: bool
     """False for a poll, which looks only at what is new and at open tickets' topics."""

@@ -18,6 +18,7 @@ OVERLAP_SECONDS = 300
 """A line can be dead for a while before anyone knows. What is read twice is refused by its id."""
 OLDER_MESSAGES_SEARCHED = 50
 DIRECT_CHATS_KEPT = 50
+_TOPICS_AT_ONCE = 5
 
 
 class Positions:
@@ -49,7 +50,8 @@ class Positions:
                 known = await self._load(kind)
                 if gap or (poll and kind == "groups"):
                     for chat, since_ms in known.items():
-                        await deliveries.store(self._intake, Gap(chat, since_ms, thorough=gap))
+                        order = Gap(chat, kind == "directs", since_ms, thorough=gap)
+                        await deliveries.store(self._intake, order)
                 await self._save(kind, {chat: max(at, safe_ms) for chat, at in known.items()})
 
     async def _load(self, kind: str) -> dict[str, int]:
@@ -70,8 +72,13 @@ async def missed(api: Api, gap: Gap, state: State) -> list[Message]:
     for message_id in _watched(state, gap) - found.keys():
         with suppress(Denied):
             found[message_id], *_ = await api.message(message_id)
-    for topic in {message.topic for message in found.values()} - {""}:
-        found |= await _back_to(api.newest_first(topic), gap.since_ms, 0)
+    topics = sorted({message.topic for message in found.values()} - {""})
+    # Side by side, because the chat's new messages wait behind this.
+    for start in range(0, len(topics), _TOPICS_AT_ONCE):
+        some = topics[start : start + _TOPICS_AT_ONCE]
+        listings = (_back_to(api.newest_first(topic), gap.since_ms, 0) for topic in some)
+        for replies in await asyncio.gather(*listings):
+            found |= replies
     return sorted(found.values(), key=lambda message: message.created_ms)
 
 

@@ -32,17 +32,20 @@ class Anchor(Struct, frozen=True):
     author: str = ""
     """Who is told directly when no reply can be posted in the chat."""
     in_topic: bool = False
+    root: str = ""
+    """Feishu's own, which in a direct chat need not be the thread's."""
 
     @classmethod
     def at(cls, message: Message) -> "Anchor":
         # A topic keeps a group quiet. A plain quote stays a quote, or the conversation would fork.
         in_topic = bool(message.topic) or not (message.direct or message.root)
-        return cls(message.id, message.sender if message.from_person else "", in_topic)
+        author = message.sender if message.from_person else ""
+        return cls(message.id, author, in_topic, message.root)
 
     @classmethod
     def parse(cls, text: str) -> "Anchor":
-        message, author, manner = text.split("/")
-        return cls(message, author, manner == "topic")
+        message, author, manner, root = text.split("/")
+        return cls(message, author, manner == "topic", root)
 
     def __str__(self) -> str:
-        return f"{self.message}/{self.author}/{'topic' if self.in_topic else 'quote'}"
+        return f"{self.message}/{self.author}/{'topic' if self.in_topic else 'quote'}/{self.root}"

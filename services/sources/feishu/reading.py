@@ -1,6 +1,6 @@
 """Completes stored deliveries into triggers."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Literal
 
 from cachetools import LRUCache
@@ -13,11 +13,13 @@ from contracts.triggers import Actor, Trigger
 from services.sources.feishu import content, gaps, places, wording
 from services.sources.feishu.app import App
 from services.sources.feishu.deliveries import Delivery, Gap, Pressed, Recalled, Said
+from services.sources.feishu.health import Health
 from services.sources.feishu.messages import Message
 from services.sources.feishu.people import People
 from services.sources.feishu.places import Anchor
 from services.sources.feishu.settings import DIRECT, NAME, sibling_url
 from services.sources.feishu.surroundings import Surroundings
+from services.sources.feishu.threads import Threads
 from services.sources.protocol import Incoming, Intake
 
 _OVERTAKEN_MS = 10_000
@@ -25,16 +27,12 @@ _OVERTAKEN_MS = 10_000
 
 
 class Reading:
-    """`on_unheard` is told of a message that history has, though no event brought it."""
-
-    def __init__(
-        self, app: App, intake: Intake, people: People, on_unheard: Callable[[Message], None]
-    ) -> None:
+    def __init__(self, app: App, intake: Intake, people: People, health: Health) -> None:
         self._app = app
         self._intake = intake
         self._people = people
-        self._on_unheard = on_unheard
-        self._roots: LRUCache[str, str] = LRUCache(10_000)
+        self._health = health
+        self._threads = Threads(intake)
         # The state lags the log a little, and a catch-up yields many triggers before any is in it.
         self._just_read: LRUCache[str, Trigger] = LRUCache(2_000)
 
@@ -55,12 +53,12 @@ class Reading:
                 return await self._gap(delivery)
 
     async def _gap(self, gap: Gap) -> list[Incoming]:
-        direct, found = self._app.section.chat(gap.chat) is None, []
+        found = []
         for message in await gaps.missed(self._app.api, gap, self._intake.state):
             if message.recalled:
                 found += self._recall(message.id)
             elif message.created_ms >= gap.since_ms:
-                found += await self._message(replace(message, direct=direct))
+                found += await self._message(replace(message, direct=gap.direct))
         return found
 
     async def _message(self, message: Message) -> list[Incoming]:
@@ -72,6 +70,8 @@ class Reading:
         trigger = await self._trigger(message, _addressee(message, bot_id))
         addressed = trigger.addressed == "agent"
         if not self._is_read(trigger):
+            if addressed:
+                self._health.on_unlisted(message)
             # Kept without its words, so that a late repeat cannot pass for a follow-up.
             return [Incoming(trigger)]
         if await self._is_replay(message):
@@ -97,7 +97,7 @@ class Reading:
             id=places.trigger_of(message.id),
             source=NAME,
             scope=DIRECT if message.direct else message.chat,
-            thread=places.thread_of(message.chat, await self._root(message)),
+            thread=await self._threads.of(message, self._surroundings),
             audience="direct" if message.direct else "group",
             actor=Actor(id=message.sender, name=message.sender, bot=not message.from_person),
             addressed=addressed,
@@ -105,16 +105,6 @@ class Reading:
             anchor=str(Anchor.at(message)),
             link="" if message.direct else link + message.chat,
         )
-
-    async def _root(self, message: Message) -> str:
-        """A topic opened on a reply, perhaps on ours, belongs to that reply's conversation."""
-        root = message.root or message.parent
-        if not root or not message.topic:
-            self._roots[message.id] = root = root or message.id
-        elif root not in self._roots:
-            head = await self._surroundings.fetch(root)
-            self._roots[root] = (head and head.root) or root
-        return self._roots.get(root, root)
 
     def _is_read(self, trigger: Trigger) -> bool:
         chat, state = self._app.section.chat(trigger.scope), self._intake.state
@@ -138,7 +128,7 @@ class Reading:
             overdue = earlier.created_ms < message.created_ms - _OVERTAKEN_MS
             expected = overdue and earlier.from_person and earlier.type != "system"
             if expected and not await self._intake.is_known(places.trigger_of(earlier.id)):
-                self._on_unheard(earlier)
+                self._health.on_unheard(earlier)
 
     def _recall(self, message_id: str) -> list[Incoming]:
         """Only of a message that may still matter: the event names neither topic nor author."""
@@ -178,7 +168,7 @@ class Reading:
             sender_name="",
             tenant=press.tenant,
             from_person=True,
-            direct=self._app.section.chat(press.chat) is None,
+            direct=await self._is_direct(press.chat),
         )
         question = await self._surroundings.entry(card)
         trigger = replace(
@@ -193,6 +183,12 @@ class Reading:
         )
         # A model wrote the option, and the question's language is the asker's.
         return [Incoming(trigger, press.option, context, prose=wording.inert(question.text))]
+
+    async def _is_direct(self, chat: str) -> bool:
+        """A press does not say, and a group may have left the configuration since we asked."""
+        if self._app.section.chat(chat):
+            return False
+        return bool((await self._app.api.get(f"im/v1/chats/{chat}"))["chat_mode"] == "p2p")
 
 
 def _addressee(message: Message, bot_id: str) -> Literal["agent", "others", "nobody"]:

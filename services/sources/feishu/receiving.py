@@ -2,15 +2,14 @@
 
 import asyncio
 import time
-from contextlib import suppress
 
-from services.sources.feishu import checks, deliveries, envelopes, messages, scopes
-from services.sources.feishu.api import Denied
+from services.sources.feishu import deliveries, envelopes, messages, scopes
 from services.sources.feishu.app import App, secret
 from services.sources.feishu.buttons import Buttons
 from services.sources.feishu.connection import Connection
 from services.sources.feishu.gaps import OVERLAP_SECONDS, Positions
-from services.sources.feishu.messages import Json, Message
+from services.sources.feishu.health import Health
+from services.sources.feishu.messages import Json
 from services.sources.feishu.people import People
 from services.sources.feishu.reading import Reading
 from services.sources.feishu.settings import ENCRYPT_KEY, VERIFICATION_TOKEN
@@ -24,11 +23,10 @@ class Receiving:
         self._app = app
         self._intake = intake
         people = People(app, intake)
-        self.reading = Reading(app, intake, people, self._on_unheard)
+        self._health = Health(app, intake)
+        self.reading = Reading(app, intake, people, self._health)
         self._buttons = Buttons(app, intake, people)
         self._positions = Positions(intake)
-        self._hearing_since: float | None = None
-        self._problems: dict[str, str] = {}
 
     async def receive(self, hook: Hook) -> HookReply:
         try:
@@ -59,7 +57,7 @@ class Receiving:
                 tasks.append(asyncio.create_task(connection.keep()))
             await asyncio.gather(*tasks)
         finally:
-            self._hearing_since = None
+            self._health.hearing_since = None
             for task in tasks:
                 task.cancel()
             await asyncio.wait(tasks)
@@ -74,7 +72,7 @@ class Receiving:
                 if message.direct:
                     await self._positions.note_direct(message)
                 elif not message.mentions:
-                    self._report("unheard", "")
+                    self._health.on_unaddressed()
             case scopes.RECALL_EVENT:
                 recalled = deliveries.Recalled(event["chat_id"], event["message_id"])
                 await deliveries.store(self._intake, recalled)
@@ -83,41 +81,19 @@ class Receiving:
         return {}
 
     async def _on_change(self, connected: bool, reason: str) -> None:
-        self._hearing_since = None
+        self._health.on_lost(reason)
         if connected:
             await self._positions.advance(gap=True)
-            self._hearing_since = time.time()
-        self._report("connection", reason and checks.connection_problem(reason))
+            self._health.hearing_since = time.time()
 
     async def _tick(self) -> None:
         while True:
-            await self._check_scopes()
+            await self._health.check()
             poll_seconds, before = self._app.section.poll_seconds, time.time()
             pause_seconds = poll_seconds or _TICK_SECONDS
             await asyncio.sleep(pause_seconds)
             await self._positions.begin(chat.id for chat in self._app.section.chats)
             # A machine that slept believes in a connection that died meanwhile.
             slept = time.time() - before - pause_seconds > OVERLAP_SECONDS / 3
-            if self._hearing_since:
+            if self._health.hearing_since:
                 await self._positions.advance(gap=slept, poll=bool(poll_seconds))
-
-    async def _check_scopes(self) -> None:
-        """Once, and then only while something is missing: each call counts against a quota."""
-        if self._problems.get("scopes") == "":
-            return
-        try:
-            lacking = []
-            with suppress(Denied):
-                lacking = scopes.missing(await self._app.api.granted_scopes())
-            self._report("scopes", checks.scope_problem(self._app.api, lacking))
-        except SourceError as error:
-            self._report("scopes", str(error))
-
-    def _on_unheard(self, message: Message) -> None:
-        listening = self._hearing_since and message.created_ms > self._hearing_since * 1000
-        if listening and not self._app.section.poll_seconds:
-            self._report("unheard", checks.UNHEARD)
-
-    def _report(self, topic: str, problem: str) -> None:
-        self._problems[topic] = problem
-        self._intake.set_problem(" ".join(filter(None, self._problems.values())) or None)

@@ -50,7 +50,7 @@ async def remove(api: Api, receipt: str) -> None:
 async def find(api: Api, message: Outgoing, since: float) -> list[str]:
     """Looks for the last part, so that a message cut off half way counts as not sent."""
     last = cards.part_marker(_marker(message))
-    listed = conversation(api, message.thread, since=max(1, since - _CLOCK_SKEW_SECONDS))
+    listed = conversation(api, message, since=max(1, since - _CLOCK_SKEW_SECONDS))
     try:
         ours = [each async for each in listed if each.sender == api.app_id]
     except Denied:

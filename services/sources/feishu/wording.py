@@ -1,5 +1,6 @@
 """Gathers the words of one message that the agent reads: its text, context and files."""
 
+import asyncio
 import re
 from typing import NamedTuple
 
@@ -31,10 +32,13 @@ async def look_around(
 ) -> Around:
     # In a topic every reply names the first message, which a ticket has read already.
     wants_parent = bool(message.parent) and not (followed and message.topic)
-    parent = await surroundings.fetch(message.parent) if wants_parent else None
+    # Side by side, because the reaction waits for both.
+    parent, history = await asyncio.gather(
+        surroundings.fetch(message.parent) if wants_parent else asyncio.sleep(0),
+        surroundings.before(message) if addressed and not followed else asyncio.sleep(0),
+    )
     parent = None if parent and parent.recalled else parent
-    history = await surroundings.before(message) if addressed and not followed else []
-    history = [each for each in history if each.id != message.parent]
+    history = [each for each in history or () if each.id != message.parent]
     return Around(parent, wants_parent and parent is None, history)
 
 
