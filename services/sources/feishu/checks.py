@@ -1,6 +1,7 @@
 """What `doctor` checks, and the words for what can be wrong with the app."""
 
 from collections.abc import AsyncIterator, Sequence
+from contextlib import suppress
 
 from services.sources.feishu import scopes
 from services.sources.feishu.api import Api, Denied
@@ -9,6 +10,7 @@ from services.sources.feishu.scopes import Need
 from services.sources.protocol import Finding, SourceError
 
 _BOT_ENABLED = 2
+_PEOPLE_LISTED = 30
 
 UNHEARD = (
     "Feishu does not send messages that mention nobody, so follow-ups are missed: grant "
@@ -32,6 +34,7 @@ async def findings(app: App) -> list[Finding]:
         found.append(await _bot(app.api))
         found += await _scopes(app.api)
         found += [finding async for finding in _chats(app)]
+        found += await _others(app)
     except SourceError as error:
         found.append(Finding("Feishu", False, str(error)))
     return [*found, _allowed(app)]
@@ -63,6 +66,20 @@ async def _chats(app: App) -> AsyncIterator[Finding]:
     if unread := [f"{name} ({chat})" for chat, name in joined.items() if not section.chat(chat)]:
         detail = f"Not read until added to [[feishu.chats]]: {', '.join(unread)}."
         yield Finding("Other Feishu chats", True, detail)
+
+
+async def _others(app: App) -> list[Finding]:
+    """An open id is the app's own name for a person, which Feishu's client shows nowhere."""
+    section, people = app.section, {}
+    for chat in section.chats:
+        with suppress(Denied):
+            people |= await app.api.members(chat.id)
+    others = [
+        f"{name} ({person})" for person, name in people.items() if person not in section.allow
+    ]
+    detail = f"Not named in `feishu.allow`: {', '.join(others[:_PEOPLE_LISTED])}"
+    more = f", and {len(others) - _PEOPLE_LISTED} more" if len(others) > _PEOPLE_LISTED else ""
+    return [Finding("Other Feishu people", True, f"{detail}{more}.")] if others else []
 
 
 def _allowed(app: App) -> Finding:

@@ -1,3 +1,4 @@
+import re
 from collections.abc import Sequence
 
 from contracts.policy import Access, Scope
@@ -8,12 +9,19 @@ from services.sources.feishu.settings import DIRECT, NAME, Feishu
 from services.sources.plugin import Dialogue, Plugin, SetUp
 from services.sources.protocol import Source
 
+_FIND_IDS = "take it out, and `superagent doctor` lists the ids"
+
 
 def _access(settings: Settings) -> dict[str, Access]:
     section: Feishu | None = settings.sources.get(NAME)
     if section is None:
         return {}
+    for name in section.allow:
+        if not re.fullmatch(r"o[uc]_[\w-]+", name):
+            raise Problem(f"`{name}` in `feishu.allow` is not an id (ou_… or oc_…): {_FIND_IDS}")
     for chat in section.chats:
+        if not re.fullmatch(r"oc_[\w-]+", chat.id):
+            raise Problem(f"`{chat.id}` is not a chat's id (oc_…): {_FIND_IDS}")
         if section.chat(chat.id) is not chat:
             raise Problem(f"the chat `{chat.id}` is in [[feishu.chats]] twice")
         if not (settings.repo(chat.repo) if chat.repo else len(settings.repos) == 1):

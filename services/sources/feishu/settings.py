@@ -16,7 +16,7 @@ FEISHU_URL, LARK_URL = "https://open.feishu.cn", "https://open.larksuite.com"
 
 
 class Chat(Section, frozen=True, kw_only=True):
-    id: Annotated[str, Meta(pattern=r"^oc_[\w-]+$")]
+    id: str
     repo: str = ""
     read: Literal["mentions", "all"] = "mentions"
 
@@ -24,7 +24,7 @@ class Chat(Section, frozen=True, kw_only=True):
 class Feishu(Section, frozen=True, kw_only=True):
     api_url: Annotated[str, Meta(pattern=r"^https?://\S+$")] = FEISHU_URL
     transport: Literal["websocket", "webhook"] = "websocket"
-    allow: tuple[Annotated[str, Meta(pattern=r"^o[uc]_[\w-]+$")], ...] = ()
+    allow: tuple[str, ...] = ()
     """People's open ids, and chats whose members are all allowed."""
     bots: tuple[str, ...] = ()
     chats: tuple[Chat, ...] = ()
