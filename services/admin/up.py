@@ -14,6 +14,7 @@ from nats.aio.client import Client
 from contracts.envelope import Role
 from contracts.presence import Presence
 from contracts.problems import Problem
+from contracts.state import SECONDS_A_DAY
 from services.admin import environment, state_folder
 from services.admin.broker import embedded_broker
 from services.admin.children import child
@@ -95,7 +96,7 @@ class _Supervisor:
         self._told: set[str] = set()
 
     def work(self) -> list[Coroutine[Any, Any, None]]:
-        work = [self._keep_looking()]
+        work = [self._keep_looking(), self._keep_expiring()]
         # Children first: they start on another core while this one imports.
         for role in sorted(self._roles, key=lambda role: role not in CHILDREN):
             run = partial(self._as_child if role in CHILDREN else self._as_task, role)
@@ -115,6 +116,17 @@ class _Supervisor:
             status = await process.wait()
         failure = ChildFailed if status > 0 else Killed
         raise failure(f"The {role} ended with status {status}.")
+
+    async def _keep_expiring(self) -> None:
+        """In a child, since it reads the whole log."""
+        await self.all_ready.wait()
+        command = (sys.executable, "-P", "-m", "services.cli", "erase", "--expired")
+        variables = {**os.environ, "SUPERAGENT_CONFIG": str(self._config.path)}
+        while True:
+            if self._config.settings.retention.days:
+                async with child(*command, environment=variables) as process:
+                    await process.wait()
+            await asyncio.sleep(SECONDS_A_DAY)
 
     def _present(self) -> list[Presence]:
         own_runner = self._config.settings.runner.name

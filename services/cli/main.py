@@ -22,6 +22,9 @@ _RUN, _WORK, _LOOK, _KEEP = (
 _COMMANDS: list[tuple[str, str, Group, str]] = [
     ("up", "running:up", _RUN, "Run everything, with a broker of its own."),
     ("serve", "running:serve", _RUN, "Run one service."),
+    ("backup", "keeping:backup", _KEEP, "Save the log and its texts, also while running."),
+    ("restore", "keeping:restore", _KEEP, "Load a backup into an empty installation."),
+    ("erase", "keeping:erase", _KEEP, "Erase a message's text, and all that quotes it."),
 ]
 
 app = App(

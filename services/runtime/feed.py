@@ -14,7 +14,7 @@ from nats.aio.client import Client
 from nats.aio.msg import Msg
 from nats.js import api
 
-from services.runtime.streams import MAX_PAYLOAD_BYTES, Stored
+from services.runtime.streams import MAX_PAYLOAD_BYTES, Stored, fetch
 
 _PULL_MESSAGES = 2_000
 _PULL_SECONDS = 2
@@ -35,6 +35,19 @@ async def follow(
                     after = batch[-1].seq
                     yield batch
         await asyncio.sleep(0.2)
+
+
+async def read(connection: Client, stream: str, after: int = 0) -> AsyncGenerator[Stored, None]:
+    """What the stream holds now."""
+    last = await fetch(connection, stream, ">")
+    if last is None or last.seq <= after:
+        return
+    async with aclosing(follow(connection, stream, after)) as batches:
+        async for batch in batches:
+            for stored in batch:
+                yield stored
+                if stored.seq >= last.seq:
+                    return
 
 
 async def _until_broken(

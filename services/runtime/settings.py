@@ -63,6 +63,11 @@ class Metrics(Section, frozen=True, kw_only=True):
     listen: Address | None = None
 
 
+class Retention(Section, frozen=True, kw_only=True):
+    days: Amount | None = None
+    """Texts of tickets that ended longer ago than this expire. Without it they stay."""
+
+
 class Panel(Section, frozen=True, kw_only=True):
     listen: Address = "127.0.0.1:8420"
 
@@ -200,6 +205,7 @@ class Settings(Section, frozen=True, kw_only=True):
     panel: Panel = Panel()
     ingest: Ingest = Ingest()
     metrics: Metrics = Metrics()
+    retention: Retention = Retention()
     models: Models = Models()
     repos: tuple[Repo, ...] = ()
     workers: Workers = Workers()

@@ -21,6 +21,7 @@ _ANSWER_SECONDS = 3.0
 _RETRY_SECONDS = 0.25
 _SUBJECT_TAKEN = 10071
 _NO_MESSAGE = 10037
+_NO_SEQUENCE = 10043
 _CREATE_ONLY = {"Nats-Expected-Last-Subject-Sequence": "0"}
 
 
@@ -116,6 +117,11 @@ async def fetch(connection: Client, stream: str, where: str | int) -> Stored | N
     answer = await _ask(connection, f"$JS.API.STREAM.MSG.GET.{stream}", request, None, _NO_MESSAGE)
     found = answer.message
     return Stored(found.seq, found.subject, base64.b64decode(found.data)) if found else None
+
+
+async def delete(connection: Client, stream: str, seq: int, *, overwrite: bool) -> None:
+    request = msgspec.json.encode({"seq": seq, "no_erase": not overwrite})
+    await _ask(connection, f"$JS.API.STREAM.MSG.DELETE.{stream}", request, None, _NO_SEQUENCE)
 
 
 async def last_sequence(connection: Client, stream: str) -> int:

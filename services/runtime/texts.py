@@ -94,7 +94,7 @@ class Texts:
 
     def forget(self, *text_ids: TextId) -> None:
         for text_id in text_ids:
-            self._cache.pop(text_id, None)
+            self._keep(text_id, ERASED)
 
     def _keep(self, text_id: TextId, text: str) -> None:
         if len(text) < _CACHED_CHARACTERS // 8:

@@ -1,0 +1,111 @@
+"""`backup`, `restore` and `erase`."""
+
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from contracts.problems import Problem
+from services.cli import options
+from services.cli.options import Json
+from services.cli.printing import console, print_json, print_line
+
+
+async def backup(path: Path, /, *, json: Json = False) -> None:
+    """
+    Parameters
+    ----------
+    path
+        A new file. It holds the log and its texts, but no credentials and no configuration.
+    """
+    from services.admin.backup import back_up
+    from services.admin.broker import borrowed_broker
+
+    async with borrowed_broker(options.configuration().settings) as connection:
+        with _counting_bytes("Backing up") as progress:
+            manifest = await back_up(connection, path, progress)
+    if json:
+        print_json({"path": path, "events": manifest.events, "bytes": path.stat().st_size})
+    else:
+        print_line(f"Backed up {manifest.events:,} events to {path}.")
+
+
+async def restore(path: Path, /, *, json: Json = False) -> None:
+    """
+    Parameters
+    ----------
+    path
+        A file from `superagent backup`.
+    """
+    from services.admin import backup
+    from services.admin.broker import borrowed_broker
+
+    settings = options.configuration().settings
+    async with borrowed_broker(settings) as connection:
+        with _counting_bytes("Restoring") as progress:
+            manifest = await backup.restore(connection, path, settings.broker.replicas, progress)
+    if json:
+        print_json({"events": manifest.events})
+    else:
+        print_line(f"Restored {manifest.events:,} events. Start with `superagent up`.")
+
+
+async def erase(
+    message: str = "", /, *, expired: bool = False, yes: bool = False, json: Json = False
+) -> int:
+    """
+    Parameters
+    ----------
+    message
+        The id of a trigger, such as tr-1a2b3c4d5e6f7a8b.
+    expired
+        Instead, all that is older than `retention.days` and belongs to no ticket in use.
+    yes
+        Do not ask first.
+    """
+    from services.admin import erasing
+    from services.admin.broker import borrowed_broker
+
+    settings = options.configuration().settings
+    days = settings.retention.days
+    if bool(message) == expired:
+        raise Problem("Give either a message's id or --expired.")
+    if expired and days is None:
+        raise Problem("Nothing expires: set `days` under [retention] first.")
+    async with borrowed_broker(settings) as connection:
+        if expired and days:
+            doomed = await erasing.older_than(connection, days)
+        else:
+            doomed = await erasing.quotes_of(connection, message)
+        of_tickets = ", ".join(doomed.tickets)
+        what = f"{len(doomed.texts):,} texts and files"
+        what += f", with parts of the transcripts of {of_tickets}" if of_tickets else ""
+        if not (yes or expired or _agrees(what)):
+            return 1
+        await erasing.remove(connection, doomed, expired=expired)
+    if json:
+        print_json({"erased": len(doomed.texts), "tickets": doomed.tickets})
+    else:
+        print_line(f"Erased {what}. Backups and sent messages keep their copies.")
+    return 0
+
+
+def _agrees(what: str) -> bool:
+    from rich.prompt import Confirm
+
+    if not sys.stdin.isatty():
+        raise Problem(f"This would erase {what}, for good: run it again with --yes.")
+    return Confirm.ask(f"Erase {what}, for good?", default=False)
+
+
+@contextmanager
+def _counting_bytes(title: str) -> Iterator[Callable[[int], None]]:
+    from rich.progress import BarColumn, FileSizeColumn, Progress
+
+    terminal = console(stderr=True)
+    columns = (title, BarColumn(), FileSizeColumn())
+    with Progress(
+        *columns, console=terminal, transient=True, disable=not terminal.is_terminal
+    ) as bar:
+        task = bar.add_task(title, total=None)
+        yield lambda amount: bar.advance(task, amount)
