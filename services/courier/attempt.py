@@ -47,10 +47,9 @@ class Attempt:
         self.in_doubt = isinstance(owed.effect, Post) and schedule.may_be_sent(owed, service.state)
         """Whether an earlier attempt may have posted it. Only a look clears the doubt."""
         self.has_sent = False
-        self.overtaken = False
 
-    async def make(self, do: Callable[[], Awaitable[Result]]) -> Result | None:
-        """None if a twin claimed this attempt first."""
+    async def make(self, do: Callable[[], Awaitable[Result]]) -> None:
+        """Does nothing if a twin claimed this attempt first."""
         effect = self.owed.effect.id
         claim = Claimed(
             id=ids.claim_id(effect, self.number),
@@ -60,28 +59,23 @@ class Attempt:
             deadline=self.deadline,
         )
         if not await self.service.append(claim):
-            return None
+            return
         result = await self._bounded(do)
-        if self.has_sent:
-            await self._look_up()
         await self._settle(claim, result)
-        return result
 
     async def may_go_on(self) -> None:
         """Call it before each thing that the outside would see."""
-        owed = await self._look_up()
-        if owed is None or self.overtaken or time.time() >= self.deadline:
+        await self.service.reader.catch_up()
+        owed = self.service.state.outbox.get(self.owed.effect.id)
+        is_ours = owed and owed.claim and owed.claim.attempt == self.number
+        if owed is None or not is_ours or time.time() >= self.deadline:
             raise Halt("again", "overtaken")
         if owed.cancelled:
             raise Halt("cancelled", "stopped")
         if self.service.state.paused:
             raise Halt("again", "paused")
-
-    async def _look_up(self) -> Owed | None:
-        await self.service.reader.catch_up()
-        owed = self.service.state.outbox.get(self.owed.effect.id)
-        self.overtaken = not (owed and owed.claim and owed.claim.attempt == self.number)
-        return owed
+        if owed.effect.ticket in schedule.being_stopped(self.service.state):
+            raise Halt("again", "stopping")
 
     async def _bounded(self, do: Callable[[], Awaitable[Result]]) -> Result:
         try:

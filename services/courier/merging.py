@@ -22,6 +22,8 @@ def obstacle(order: Merge, repo: Repo, ticket: Ticket, pull: Pull, facts: MergeF
     conditions = {
         "auto_merge_off": repo.auto_merge,
         "not_own": is_own,
+        # Whoever has written since the approval may have said "wait".
+        "not_at_rest": ticket.stage == "review" and not ticket.asks(),
         "not_open": pull.state == "open",
         "draft": not pull.draft,
         "head_moved": pull.head == order.head,

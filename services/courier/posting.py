@@ -1,8 +1,4 @@
-"""Messages: look if in doubt, post, and remove a duplicate that a late twin has caused."""
-
-import asyncio
-
-import structlog
+"""Messages: look if in doubt, then post."""
 
 from contracts.effects import Post
 from contracts.phrases import frame
@@ -10,12 +6,7 @@ from services.courier import schedule
 from services.courier.attempt import Attempt, Halt, Result
 from services.runtime.redaction import redact
 from services.runtime.texts import Texts
-from services.sources.protocol import File, Note, Outgoing, Refused, Source, SourceError
-
-logger = structlog.get_logger()
-
-CLOCK_SKEW_SECONDS = 300
-SWEEPS = 5
+from services.sources.protocol import File, Note, Outgoing, Refused, Source
 
 
 async def compose(post: Post, texts: Texts) -> Outgoing:
@@ -59,36 +50,9 @@ async def send(attempt: Attempt, post: Post, source: Source) -> Result:
 
 async def _look(attempt: Attempt, message: Outgoing, source: Source) -> list[str]:
     try:
-        return await source.find(message, _since(attempt))
+        return await source.find(message, schedule.look_since(attempt.owed, attempt.service.state))
     except Refused as refusal:
         if attempt.owed.attempts_before_retry and not schedule.tries(attempt.owed):
             return []  # The operator was told that it cannot be verified, and wants it sent.
         problem = f"It may have been sent already; a retry sends it regardless. {refusal}"
         raise Halt("failed", "unverified", problem) from refusal
-
-
-def _since(attempt: Attempt) -> float:
-    earliest = schedule.earliest_send(attempt.owed, attempt.service.state)
-    return max(0.0, earliest - CLOCK_SKEW_SECONDS)
-
-
-def may_have_doubled(attempt: Attempt, result: Result) -> bool:
-    """Either of two racing attempts may post last, so both the late and the repeating one look."""
-    repeated = attempt.number > 1 and result.outcome == "done"
-    return attempt.has_sent and (attempt.overtaken or repeated)
-
-
-async def remove_duplicates(attempt: Attempt, post: Post, source: Source) -> None:
-    """Keeps the oldest copy: if each twin removed its own, none might be left."""
-    message = await compose(post, attempt.service.texts)
-    for sweep in range(SWEEPS):
-        await asyncio.sleep(attempt.settings.post_seconds / 5 * 3**sweep)
-        await attempt.service.reader.until(lambda: not attempt.service.state.paused)
-        try:
-            async with asyncio.timeout(attempt.settings.post_seconds * 6):
-                for copy in (await source.find(message, _since(attempt)))[1:]:
-                    await source.remove(post.thread, copy)
-                    logger.warning("removed a duplicate", receipt=copy)
-                return
-        except (SourceError, TimeoutError) as error:
-            logger.warning("cannot look for duplicates", problem=str(error))

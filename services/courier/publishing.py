@@ -50,21 +50,29 @@ async def publish(
 async def _push(
     attempt: Attempt, order: Publish, repo: Repo, forge: Forge, depot: Depot
 ) -> Pull | None:
-    """Returns the branch's latest pull request, as it stood just before the push."""
+    """Returns the branch's latest pull request."""
     commit = order.change.commit
     remote = await forge.remote(repo, write=True)
     async with depot.bench(remote, order.change.base_branch, order.branch) as bench:
         is_there = bool(bench.pushed) and await bench.holds(bench.pushed, commit)
         if not is_there:
             await _check(bench, order, repo, attempt.service.texts)
-        pull = await forge.pull(repo, order.branch)
-        if pull and pull.state == "closed" and not order.reopen:
-            raise Halt("failed", "closed", pull.url)
+        pull = await _latest_pull(order, repo, forge)
         is_merged = pull is not None and pull.state == "merged" and pull.head == commit
         if not (is_there or is_merged):
             await attempt.may_go_on()
             await bench.push(commit, order.branch)
+            if pull and pull.state == "open":
+                # A push to a branch that was merged meanwhile succeeds, and reaches nobody.
+                pull = await _latest_pull(order, repo, forge)
         return pull
+
+
+async def _latest_pull(order: Publish, repo: Repo, forge: Forge) -> Pull | None:
+    pull = await forge.pull(repo, order.branch)
+    if pull and pull.state == "closed" and not order.reopen:
+        raise Halt("failed", "closed", pull.url)
+    return pull
 
 
 async def _check(bench: Bench, order: Publish, repo: Repo, texts: Texts) -> None:

@@ -67,7 +67,7 @@ async def _keys_before(bench: Bench, edit: Edit, edits: list[Edit]) -> set[str]:
 
 async def _keys_by_object(bench: Bench, names: dict[str, str]) -> dict[str, set[str]]:
     """Reads many objects at once, and one by one only where there is something to find."""
-    found = {}
+    found: dict[str, set[str]] = {}
     sizes = await bench.git("cat-file", "--batch-check=%(objectsize)", stdin=_lines(list(names)))
     for batch in _batches(names, [int(size) for size in sizes.split()]):
         if await _keys(bench, batch):

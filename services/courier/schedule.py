@@ -1,14 +1,17 @@
 """Pure rules: which effect is next, how long it may take, and when it is tried again."""
 
+from collections import Counter
 from typing import NamedTuple
 
 from contracts.effects import Effect, Merge, Post, Publish, React
-from contracts.state import SECONDS_A_DAY, Owed, State
+from contracts.oversight import Commanded
+from contracts.state import SECONDS_A_DAY, Duty, Owed, State
 from services.runtime.settings import Courier
 
 SECONDS_AN_HOUR = 3600
 PUBLISH_SECONDS = 300
 LONGEST_BACKOFF_SECONDS = 300
+CLOCK_SKEW_SECONDS = 300
 REACTION_ATTEMPTS = 4
 """A reaction that comes minutes late says nothing."""
 
@@ -39,20 +42,35 @@ def turns(state: State, settings: Courier, started: float) -> list[Turn]:
     firsts: dict[Lane, Owed] = {}
     for owed in state.outbox.values():
         firsts.setdefault(lane_of(owed.effect), owed)
+    stopping = being_stopped(state)
     result = []
-    ahead: dict[str, int] = {}
-    for owed in firsts.values():
+    ahead: Counter[str] = Counter()
+    # What is under way counts against a thread's cap before anything new does.
+    for owed in sorted(firsts.values(), key=lambda each: not may_be_sent(each, state)):
         effect = owed.effect
-        if effect.id in state.parked:
+        if effect.id in state.parked or effect.ticket in stopping:
             continue
         turn = Turn(owed, _due(owed, settings, started))
         if isinstance(effect, Post) and not owed.cancelled:
-            allowance = settings.replies_per_hour - ahead.get(effect.thread, 0)
-            ahead[effect.thread] = ahead.get(effect.thread, 0) + (turn.due == 0)
+            allowance = settings.replies_per_hour - ahead[effect.thread]
+            ahead[effect.thread] += 1
             room = _room_at(state.posted.get(effect.thread, ()), allowance)
             turn = Turn(owed, room, capped=True) if room > turn.due else turn
         result.append(turn)
     return result
+
+
+def being_stopped(state: State) -> set[str]:
+    """Tickets with a stop that the dispatcher has yet to record, perhaps because it is down."""
+    return {duty.ticket for duty in state.duties.values() if duty.ticket and _is_a_stop(duty)}
+
+
+def _is_a_stop(duty: Duty) -> bool:
+    if isinstance(duty.cause, Commanded):
+        return duty.cause.order == "stop"
+    role = duty.delivery.role if duty.delivery else None
+    command = duty.trigger.command if duty.trigger else None
+    return role == "stop" or (role, command) == ("command", "stop")
 
 
 def _due(owed: Owed, settings: Courier, started: float) -> float:
@@ -105,15 +123,19 @@ def may_be_sent(owed: Owed, state: State) -> bool:
     """Whether the message might be there already, so that it must be looked for first."""
     if owed.claim is None:
         return _may_predate_restore(owed, state)
-    return owed.outcome is None or owed.outcome.outcome != "again"
+    # The backup may end between a refused attempt and the one that got through.
+    outcome = owed.outcome
+    return outcome is None or outcome.outcome != "again" or outcome.time < state.restored
 
 
-def earliest_send(owed: Owed, state: State) -> float:
-    if not _may_predate_restore(owed, state):
-        return owed.ordered
-    # Whatever the backup lacks was sent after the last message that it holds.
-    known = (time for times in state.posted.values() for time in times if time < state.restored)
-    return min(owed.ordered, max(known, default=0.0))
+def look_since(owed: Owed, state: State) -> float:
+    """The earliest that a copy of the message can be dated, by the source's clock."""
+    earliest = owed.ordered
+    if _may_predate_restore(owed, state):
+        # Whatever the backup lacks was sent after the last message that it holds.
+        known = (time for times in state.posted.values() for time in times if time < state.restored)
+        earliest = min(earliest, max(known, default=0.0))
+    return max(0.0, earliest - CLOCK_SKEW_SECONDS)
 
 
 def _may_predate_restore(owed: Owed, state: State) -> bool:

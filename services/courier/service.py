@@ -13,6 +13,7 @@ from services.courier import merging, posting, publishing, schedule
 from services.courier.attempt import Attempt, Result
 from services.courier.depot import Depot
 from services.courier.schedule import Lane, Turn
+from services.courier.sweeping import Sweeper
 from services.runtime.service import Service
 from services.sources.protocol import Refused
 from services.sources.registry import Sources, open_sources
@@ -35,6 +36,7 @@ class Courier:
         self._service = service
         self._sources = sources
         self._depot = Depot(service.settings.state / "courier")
+        self._sweeper = Sweeper(service, sources)
         self._started = time.time()
         self._busy: set[Lane] = set()
         self._room: defaultdict[tuple[str, str], asyncio.Semaphore] = defaultdict(
@@ -49,6 +51,7 @@ class Courier:
             if turn.due <= now and lane not in self._busy:
                 self._busy.add(lane)
                 service.spawn(self._take_turn(lane, turn.owed))
+        self._sweeper.begin_what_is_new()
         await self._show_problems([turn for turn in turns if turn.due > now])
         waits = [turn.due - now for turn in turns if turn.due > now]
         return min(*waits, schedule.SECONDS_AN_HOUR) if waits else None
@@ -60,19 +63,11 @@ class Courier:
         try:
             async with self._room[effect.kind, where], service.parking(effect.id):
                 if service.state.outbox.get(effect.id) is owed and not service.state.paused:
-                    await self._attempt(Attempt(service, owed), effect)
+                    attempt = Attempt(service, owed)
+                    await attempt.make(lambda: self._do(attempt, effect))
         finally:
             self._busy.discard(lane)
             service.poke()
-
-    async def _attempt(self, attempt: Attempt, effect: Effect) -> None:
-        result = await attempt.make(lambda: self._do(attempt, effect))
-        if result and isinstance(effect, Post) and posting.may_have_doubled(attempt, result):
-            self._service.spawn(self._sweep(attempt, effect))
-
-    async def _sweep(self, attempt: Attempt, post: Post) -> None:
-        async with self._service.parking(ids.claim_id(post.id, attempt.number)):
-            await posting.remove_duplicates(attempt, post, self._sources.of_thread(post.thread))
 
     async def _do(self, attempt: Attempt, effect: Effect) -> Result:
         if isinstance(effect, React):
