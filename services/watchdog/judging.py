@@ -1,0 +1,91 @@
+"""Puts a ticket's case to a model, through a child process that ends with the answer.
+
+litellm takes over 200 MB and can hang or crash, and the watchdog must outlive such things.
+"""
+
+import asyncio
+import sys
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Literal
+
+import msgspec
+
+import prompts
+from contracts.dispatches import Notice
+from contracts.problems import Problem
+from contracts.steps import Step
+from contracts.tickets import Message, Ticket
+from services.runtime.service import Service
+from services.runtime.texts import Texts
+
+STEPS_SHOWN = 60
+STEP_CHARACTERS = 700
+REQUESTS_SHOWN = 10
+REQUEST_CHARACTERS = 6_000
+FILES_SHOWN = 60
+CHILD_SECONDS = 600
+
+
+class Case(msgspec.Struct, frozen=True):
+    ticket: str
+    text: str
+
+
+class Verdict(msgspec.Struct, frozen=True):
+    verdict: Literal["on_track", "stuck", "drifting"]
+    reason: str
+
+
+class Ruling(msgspec.Struct, frozen=True):
+    verdicts: dict[str, Verdict] = {}
+    """By ticket. One that could not be judged is left out."""
+    problem: str = ""
+
+
+async def case_of(ticket: Ticket, steps: Sequence[Step], texts: Texts) -> Case:
+    async def read(text_id: str, most: int) -> str:
+        text = await texts.get(text_id)
+        return text if len(text) <= most else f"{text[: most // 2]} […] {text[-most // 2 :]}"
+
+    asks = [each.content.trigger for each in ticket.asks() if isinstance(each.content, Message)]
+    requests = dict.fromkeys([ticket.origin.text, *(each.text for each in asks[-REQUESTS_SHOWN:])])
+    said = [(step, text) for step in steps if (text := getattr(step, "text", ""))][-STEPS_SHOWN:]
+    case = {
+        "title": await read(ticket.title, STEP_CHARACTERS),
+        "scope": await read(ticket.mandate.scope, STEP_CHARACTERS),
+        "requests": [await read(text, REQUEST_CHARACTERS) for text in requests if text],
+        "context": await read(ticket.origin.context, REQUEST_CHARACTERS),
+        "notices": [i.content.name for i in ticket.inputs if isinstance(i.content, Notice)],
+        "last_report": await read(ticket.report.message if ticket.report else "", STEP_CHARACTERS),
+        "changed_files": ticket.files[:FILES_SHOWN],
+        "running_jobs": len(ticket.jobs),
+        "steps": [{step.kind: await read(text, STEP_CHARACTERS)} for step, text in said],
+    }
+    spelled = msgspec.json.encode(case).decode()
+    language = ticket.last_ask.language
+    return Case(ticket.id, prompts.render("watchdog/case", case=spelled, language=language))
+
+
+async def judge(service: Service, cases: Sequence[Case]) -> Ruling:
+    """Raises `Problem` if the child gives no ruling."""
+    pipe = asyncio.subprocess.PIPE
+    try:
+        child = await asyncio.create_subprocess_exec(
+            *(sys.executable, "-P", "-m", "services.watchdog.judge", str(service.config.path)),
+            stdin=pipe,
+            stdout=pipe,
+            start_new_session=True,
+        )
+    except OSError as error:
+        raise Problem(f"The watchdog's judge cannot start ({error}): check the memory.") from error
+    try:
+        async with asyncio.timeout(CHILD_SECONDS):
+            output, _ = await child.communicate(msgspec.json.encode(cases))
+        return msgspec.json.decode(output, type=Ruling)
+    except (TimeoutError, msgspec.DecodeError):
+        raise Problem("The watchdog's judge gave no answer: read the watchdog's output.") from None
+    finally:
+        with suppress(ProcessLookupError):
+            child.kill()
+        await child.wait()
