@@ -42,6 +42,7 @@ class Prepare(Message, frozen=True):
     base: str | None = None  # None: the repository's default branch
     start: str | None = None  # An untrusted ref to begin from, such as refs/pull/7/head
     last_commit: CommitId | None = None  # Of the latest bundle; the directory will contain it
+    delivered: CommitId | None = None  # The latest that was pushed; shows if people rewrote it
 
 
 class Shell(Message, frozen=True):

@@ -131,7 +131,13 @@ def _anchored(settings: Settings, folder: Path) -> Settings:
     )
     ca_file = settings.broker.ca_file and absolute(settings.broker.ca_file)
     broker = replace(settings.broker, ca_file=ca_file)
-    return replace(settings, state_dir=absolute(settings.state_dir), repos=repos, broker=broker)
+    runner = replace(
+        settings.runner,
+        mounts=tuple(map(absolute, settings.runner.mounts)),
+        clones=tuple(replace(each, path=absolute(each.path)) for each in settings.runner.clones),
+    )
+    state_dir = absolute(settings.state_dir)
+    return replace(settings, state_dir=state_dir, repos=repos, broker=broker, runner=runner)
 
 
 def _check(settings: Settings) -> None:
@@ -148,6 +154,9 @@ def _check(settings: Settings) -> None:
         folded = [name.casefold() for name in names]
         if twice := next((name for name in names if folded.count(name.casefold()) > 1), None):
             raise Problem(f"two {table} are named `{twice}`")
+    for name in (*(settings.runner.repos or ()), *(each.repo for each in settings.runner.clones)):
+        if name not in repos:
+            raise Problem(f"[runner] names `{name}`, which is not in [[repos]]")
     for rule in settings.policy.rules:
         if unknown := next((name for name in rule.repos if name not in repos), None):
             raise Problem(f"the rule `{rule.name}` names `{unknown}`, which is not in [[repos]]")

@@ -1,7 +1,7 @@
 """The shape of `superagent.toml`. Each source adds a section of its own."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct, field
 from platformdirs import user_state_path
@@ -172,8 +172,28 @@ class Team(Section, frozen=True, kw_only=True):
     people: str = ""
 
 
+class Clone(Section, frozen=True, kw_only=True):
+    """A checkout on the runner's machine, at whose HEAD new tickets start."""
+
+    repo: RepoName
+    path: str
+    uncommitted: bool = False
+
+
 class Runner(Section, frozen=True, kw_only=True):
     name: Name = "main"
+    sandbox: Literal["bubblewrap", "none"] = "bubblewrap"
+    repos: tuple[RepoName, ...] | None = None
+    """All of `[[repos]]`, unless set."""
+    slots: Count | None = None
+    mounts: tuple[str, ...] = ()
+    """Folders that every sandbox may read."""
+    env: dict[str, str] = {}
+    clones: tuple[Clone, ...] = ()
+    memory_gb: Amount = 8
+    disk_gb: Amount = 20
+    processes: Annotated[int, Meta(ge=16)] = 1024
+    """These three limits are for each sandbox."""
 
 
 class Courier(Section, frozen=True, kw_only=True):

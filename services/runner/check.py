@@ -1,0 +1,55 @@
+"""Tries the walls from inside, before anything is run behind them."""
+
+import dataclasses
+import socket
+import tempfile
+from pathlib import Path
+
+from contracts.problems import Problem
+from services.runner.proxy import Rule
+from services.runner.sandbox import temporary
+from services.runner.walls import Plan, Walls, runner_folder
+from services.runtime.redaction import redact
+from services.runtime.settings import Settings
+
+# Prints each wall that is missing.
+_PROBE = """
+[ ! -e "$DECOY" ] || echo "the state directory is visible"
+! (exec 3<>/dev/tcp/127.0.0.1/$PORT) 2>/dev/null || echo "this machine's ports are reachable"
+[ ! -w /usr ] || echo "the system is writable"
+[ "$PPID" = 1 ] || echo "this machine's processes are visible"
+grep -q '^CapEff:\\s*0*$' /proc/self/status || echo "commands have capabilities"
+"""
+
+
+async def check_walls(settings: Settings) -> None:
+    """Raises a `Problem` if this machine cannot run commands as these settings ask."""
+    for repo in settings.repos:
+        for entry in repo.network:
+            Rule.parse(entry)
+    walls, folder = Walls.of(settings), runner_folder(settings)
+    if missing := next((mount for mount in walls.mounts if not mount.exists()), None):
+        raise Problem(f"{missing} does not exist: create it, or take it out of `runner.mounts`.")
+    try:
+        folder.mkdir(parents=True, exist_ok=True, mode=0o700)
+        with tempfile.TemporaryDirectory(dir=folder, prefix=".check-") as scratch:
+            await _probe(walls, Path(scratch))
+    except OSError as error:
+        raise Problem(f"The runner cannot use {folder} ({error}): check `state_dir`.") from error
+
+
+async def _probe(walls: Walls, folder: Path) -> None:
+    walls = dataclasses.replace(walls, own_folder=folder / "etc")
+    decoy = folder / "decoy"
+    decoy.touch()
+    async with temporary(walls, Plan(folder / "sandbox"), redact) as sandbox:
+        if not (await sandbox.run("git --version", 60)).passed:
+            raise Problem("The sandbox has no git: install it, or add it to `runner.mounts`.")
+        if not walls.enabled:
+            return
+        with socket.create_server(("127.0.0.1", 0)) as listener:
+            variables = {"DECOY": str(decoy), "PORT": str(listener.getsockname()[1])}
+            outcome = await sandbox.finish(await sandbox.spawn(_PROBE, variables=variables), 60)
+    if outcome.head or not outcome.passed:
+        faults = ", ".join(outcome.head.splitlines()) or outcome.ending
+        raise Problem(f"The sandbox has no walls ({faults}): check bubblewrap and `runner.mounts`.")

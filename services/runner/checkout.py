@@ -1,0 +1,173 @@
+"""Git on a ticket's directory. All of it runs inside the sandbox, and no answer is trusted."""
+
+import re
+from collections.abc import Iterable
+from typing import IO
+
+from contracts import runner as wire
+from services.runner import mirror
+from services.runner.refusal import Refusal
+from services.runner.sandbox import Sandbox, ScriptFailed
+
+_LISTED_BYTES = 100_000
+# What running code leaves behind in a repository that has no .gitignore for it.
+_LITTER = ("__pycache__/", ".pytest_cache/", ".mypy_cache/", ".venv/", "node_modules/", ".DS_Store")
+
+_CLONE = """
+git clone -q --shared --no-checkout --template= -c user.name=superagent \
+    -c user.email=superagent@localhost -- "$1" "$2"
+mkdir -p "$2/.git/info"
+cat > "$2/.git/info/exclude"
+"""
+
+# With an index of its own, so that it never holds a lock that the worker's git needs.
+_CHANGED = """
+export GIT_INDEX_FILE=.git/watched-index
+if [ ! -e $GIT_INDEX_FILE ] || [ .git/index -nt $GIT_INDEX_FILE ]; then
+    copy=$(mktemp $GIT_INDEX_FILE.XXXXXX)
+    cp -p .git/index "$copy" && mv "$copy" $GIT_INDEX_FILE
+fi
+git status --porcelain -z --no-renames --untracked-files=all | cut -z -c4- | head -c 200000
+git diff --name-only -z --no-renames "$1...HEAD"
+"""
+
+# A merge that the worker began is never aborted.
+_MERGE = """
+[ ! -e .git/MERGE_HEAD ]
+git merge -q --no-edit -m "Merge $2" "$1" || { git merge --abort; exit 1; }
+"""
+
+_REPLAY = """
+[ ! -e .git/MERGE_HEAD ] && [ ! -e .git/rebase-merge ] && git diff --quiet HEAD || exit 1
+git rebase -q --onto "$1" "$2" || { git rebase --abort; exit 1; }
+"""
+
+_COMMIT = """
+if [ -e .git/rebase-merge ] || [ -e .git/rebase-apply ]; then
+    echo "A rebase is in progress: finish or abort it." >&2; exit 1
+fi
+marked=$(git diff --name-only -z --diff-filter=U | xargs -0r grep -lsE '^(<{7}|>{7}) ' -- || :)
+if [ -n "$marked" ]; then echo "Conflict markers remain in:" $marked >&2; exit 1; fi
+git add -A
+if [ -e .git/MERGE_HEAD ] || ! git diff --cached --quiet; then
+    git -c user.name="$2" -c user.email="$3" commit -q --no-verify --cleanup=whitespace -F -
+fi
+git update-ref "refs/heads/$1" HEAD
+git symbolic-ref HEAD "refs/heads/$1"
+git rev-parse HEAD
+git merge-base HEAD "$4"
+"""
+
+
+class Checkout:
+    def __init__(self, sandbox: Sandbox) -> None:
+        self._sandbox = sandbox
+        self._run = sandbox.script
+
+    async def clone(self, into: str = ".") -> None:
+        litter = "".join(f"{pattern}\n" for pattern in _LITTER).encode()
+        await self._run(_CLONE, self._sandbox.place(mirror.INSIDE), into, stdin=litter)
+
+    async def switch(self, branch: str, commit: str) -> None:
+        await self._run('git checkout -q -f --no-track -B "$1" "$2"', branch, commit)
+
+    async def refresh(self, branch: str, fallback: str) -> None:
+        """Brings `origin/*` up to date. A ruined `.git` is made again, around the files."""
+        fetch = 'git fetch -q --prune --force --tags "$1" "+refs/heads/*:refs/remotes/origin/*"'
+        sound = f"[ -d .git ]; git rev-parse -q --verify HEAD^{{commit}}; {fetch}"
+        if await self._succeeds(sound, self._sandbox.place(mirror.INSIDE)):
+            return
+        spare = f"{self._sandbox.place('tmp')}/.spare-clone"
+        await self._run('rm -rf .git "$1"', spare)
+        await self.clone(spare)
+        adopt = 'mv "$1/.git" .; git symbolic-ref HEAD "refs/heads/$2"; git reset -q "$3" --'
+        await self._run(adopt, spare, branch, fallback)
+
+    async def unlock(self) -> None:
+        """Only while no process of the ticket lives."""
+        await self._succeeds("rm -f .git/*.lock; find .git/refs -name '*.lock' -delete")
+
+    async def unbundle(self, bundle: bytes) -> bool:
+        script = 'f=$(mktemp); trap \'rm "$f"\' EXIT; cat > "$f"; git bundle unbundle "$f"'
+        return await self._succeeds(script, stdin=bundle)
+
+    async def has(self, commit: str) -> bool:
+        return await self._succeeds('git cat-file -e "$1^{commit}"', commit)
+
+    async def is_ancestor(self, commit: str, of: str = "HEAD") -> bool:
+        return await self._succeeds('git merge-base --is-ancestor "$1" "$2"', commit, of)
+
+    async def merge_base(self, one: str, other: str) -> str:
+        return _commit_id(await self._run('git merge-base "$1" "$2"', one, other))
+
+    async def fast_forward(self, commit: str) -> None:
+        await self._succeeds('git merge -q --ff-only "$1"', commit)
+
+    async def merge(self, commit: str, name: str) -> bool:
+        return await self._succeeds(_MERGE, commit, name)
+
+    async def replay(self, onto: str, after: str) -> bool:
+        return await self._succeeds(_REPLAY, onto, after)
+
+    async def news(self, commit: str, base: str) -> tuple[str, ...]:
+        script = 'git log -50 --reverse --format="%h %an: %s" "$1" ^HEAD "^$2" --'
+        listed = self._sandbox.redact(await self._run(script, commit, base))
+        return tuple(line[:200] for line in listed.splitlines()[:50])
+
+    async def position(self, base: str) -> tuple[str, int]:
+        """HEAD, and how many commits of the base it lacks."""
+        script = 'git rev-parse HEAD; git rev-list --count "HEAD..$1"'
+        head, _, behind = (await self._run(script, base)).partition("\n")
+        return _commit_id(head), int(behind)
+
+    async def tree(self) -> str:
+        return await self._run("git ls-tree -rz HEAD")
+
+    async def changed_files(self, base: str) -> tuple[str, ...]:
+        try:
+            listed = await self._run(_CHANGED, base, timeout_seconds=30)
+        except ScriptFailed:
+            return ()
+        return self._bounded(sorted(set(listed.split("\0"))))
+
+    async def files_between(self, base: str, commit: str) -> list[str]:
+        script = 'git diff --name-only -z --no-renames "$1" "$2"'
+        return (await self._run(script, base, commit)).split("\0")[:-1]
+
+    async def commit(self, work: wire.Commit, branch: str, base: str) -> wire.Committed:
+        message = self._sandbox.redact(work.message).strip() or "Change files"
+        arguments = (branch, work.author, work.email, base)
+        printed = await self._run(_COMMIT, *arguments, stdin=message.encode())
+        commit, _, fork = printed.partition("\n")
+        commit, fork = _commit_id(commit), _commit_id(fork)
+        counted = await self._run('git diff --numstat -z --no-renames "$1" "$2"', fork, commit)
+        rows = re.findall(r"(\d+|-)\t(\d+|-)\t([^\0]+)\0", counted)
+        added, removed = (sum(int(row[n]) for row in rows if row[n] != "-") for n in (0, 1))
+        return wire.Committed(commit, fork, self._bounded(row[2] for row in rows), added, removed)
+
+    async def bundle(self, branch: str, base: str, into: IO[bytes]) -> None:
+        await self._run('git bundle create -q - "refs/heads/$1" "^$2"', branch, base, stdout=into)
+
+    async def _succeeds(self, script: str, *arguments: str, stdin: bytes = b"") -> bool:
+        try:
+            await self._run(script, *arguments, stdin=stdin)
+        except ScriptFailed as failure:
+            if failure.was_cut_off:
+                raise
+            return False
+        return True
+
+    def _bounded(self, paths: Iterable[str]) -> tuple[str, ...]:
+        kept, size = [], 0
+        for path in filter(None, paths):
+            size += len(path.encode()) + 5
+            if size > _LISTED_BYTES:
+                break
+            kept.append(self._sandbox.redact(path))
+        return tuple(kept)
+
+
+def _commit_id(printed: str) -> str:
+    if not re.fullmatch("[0-9a-f]{40}", printed):
+        raise Refusal("unfinished", "Git named no commit: the repository's `.git` is damaged.")
+    return printed

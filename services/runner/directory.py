@@ -1,0 +1,232 @@
+"""A ticket's directory and its sandbox: building them, catching up before a round, committing."""
+
+import asyncio
+import os
+from contextlib import suppress
+from pathlib import Path
+
+import msgspec
+from msgspec.structs import replace
+
+from contracts import runner as wire
+from services.runner import disk, guidance
+from services.runner.checkout import Checkout
+from services.runner.mirror import Tips
+from services.runner.project import Installed, Project
+from services.runner.refusal import Refusal
+from services.runner.sandbox import Sandbox, ScriptFailed
+from services.runtime.redaction import redact
+
+LARGEST_BUNDLE_BYTES = 50 * 1024**2
+
+
+class Record(msgspec.Struct, frozen=True):
+    """What the runner knows of a directory, kept outside it. Commits are empty until known."""
+
+    repo: str
+    branch: str
+    base_commit: str = ""
+    trusted: str = ""
+    origin: str = ""
+    """Someone else's work that the branch began at: a pull request, or a local clone."""
+    pushed: str = ""
+    """The forge's tip of the branch, which every later commit must contain."""
+    taken: str = ""
+    """The latest such tip that the directory has taken in."""
+    committed: str = ""
+    installed: Installed = Installed()
+
+
+class Directory:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.bundle = folder / "bundle"
+        self.incoming_bundle = folder / "incoming-bundle"
+        self._root = folder / "sandbox"
+        self._sandbox: Sandbox | None = None
+        self._serving = False
+        self._lock = asyncio.Lock()
+        self.record: Record | None = None
+        with suppress(FileNotFoundError, msgspec.DecodeError):
+            self.record = msgspec.json.decode((folder / "record").read_bytes(), type=Record)
+
+    @property
+    def is_open(self) -> bool:
+        return self._sandbox is not None and self._sandbox.alive
+
+    async def sandbox(self, project: Project) -> Sandbox:
+        """The living one, or a new one with its services."""
+        async with self._lock:
+            sandbox = await self._open(project)
+            await self._serve(project, sandbox)
+            return sandbox
+
+    async def close(self) -> None:
+        if self._sandbox:
+            await self._sandbox.close()
+
+    async def prepare(self, project: Project, work: wire.Prepare) -> wire.Prepared:
+        tips = await project.mirror.fetch(project.forge, project.repo, work, project.clone)
+        async with self._lock:
+            record = self.record
+            if record and (record.repo, record.branch) == (work.repo, work.branch):
+                created, sandbox = False, await self._open(project)
+                await Checkout(sandbox).refresh(record.branch, tips.pushed or record.base_commit)
+            else:
+                created, (record, sandbox) = True, await self._build(project, work, tips)
+            checkout = Checkout(sandbox)
+            record = replace(record, base_commit=tips.base_commit, trusted=tips.trusted)
+            record, news, unmerged = await self._catch_up(checkout, record, work, tips)
+            self._save(record)
+            installed, failures = await project.install(sandbox, tips.trusted, record.installed)
+            self._save(replace(record, installed=installed))
+            failures += await self._serve(project, sandbox)
+            told, (head, behind) = await asyncio.gather(
+                guidance.read(project.mirror.path, tips.base_commit),
+                checkout.position(tips.base_commit),
+            )
+            untouched = created and head == tips.base_commit
+            verify = project.repo.verify
+            return wire.Prepared(
+                directory=sandbox.place("work"),
+                head=head,
+                base=tips.base,
+                base_commit=tips.base_commit,
+                created=created,
+                behind_base=behind,
+                pushed=news,
+                unmerged=unmerged,
+                stale=tips.stale,
+                instructions=told.instructions,
+                skills=await guidance.offer_skills(sandbox, told),
+                pull_request_template=told.pull_request_template,
+                checks=tuple(
+                    filter(None, [verify] if isinstance(verify, str) else verify.values())
+                ),
+                services=project.repo.services,
+                network=project.repo.network,
+                failures=failures,
+                changed_files=() if untouched else await checkout.changed_files(tips.base_commit),
+            )
+
+    async def commit(self, project: Project, record: Record, work: wire.Commit) -> wire.Committed:
+        async with self._lock:
+            sandbox = await self._open(project)
+            checkout = Checkout(sandbox)
+            try:
+                done = await checkout.commit(work, record.branch, record.base_commit)
+                if record.pushed and not await checkout.is_ancestor(record.pushed):
+                    reason = f"The branch lacks commits of origin/{record.branch}: merge that."
+                    raise Refusal("unfinished", reason)
+                size = 0
+                if done.commit != done.base:
+                    size = await self._keep_bundle(checkout, record)
+            except ScriptFailed as failure:
+                raise Refusal("unfinished", str(failure)) from failure
+            self._save(replace(record, committed=done.commit))
+            known = done.commit in (done.base, record.pushed, record.origin)
+            return replace(done, bundle_bytes=size, on_forge=known)
+
+    async def _keep_bundle(self, checkout: Checkout, record: Record) -> int:
+        partial = self.folder / "partial-bundle"
+        try:
+            with partial.open("w+b") as file:
+                await checkout.bundle(record.branch, record.base_commit, file)
+                size = os.fstat(file.fileno()).st_size
+                if size > LARGEST_BUNDLE_BYTES:
+                    most = LARGEST_BUNDLE_BYTES // 1024**2
+                    reason = f"The commits exceed {most} MB: take large files out of the history."
+                    raise Refusal("unfinished", reason)
+                # A copy, since a process in the sandbox may still hold this file open.
+                disk.store(self.bundle, os.pread(file.fileno(), size, 0))
+                return size
+        finally:
+            partial.unlink(missing_ok=True)
+
+    async def _build(
+        self, project: Project, work: wire.Prepare, tips: Tips
+    ) -> tuple[Record, Sandbox]:
+        await self.close()
+        self.record = None
+        (self.folder / "record").unlink(missing_ok=True)
+        await disk.remove(self._root)
+        sandbox = await self._open(project)
+        checkout = Checkout(sandbox)
+        await checkout.clone()
+        origin = tips.start
+        if work.last_commit:
+            await self._obtain(checkout, work.last_commit)
+        elif project.clone and not (origin or tips.pushed):
+            origin = await project.mirror.head_of(project.clone)
+        first = work.last_commit or tips.pushed or origin or tips.base_commit
+        await checkout.switch(work.branch, first)
+        record = Record(work.repo, work.branch, origin=origin, committed=work.last_commit or "")
+        return record, sandbox
+
+    async def _obtain(self, checkout: Checkout, commit: str) -> None:
+        if await checkout.has(commit):
+            return
+        for bundle in filter(Path.exists, (self.incoming_bundle, self.bundle)):
+            if await checkout.unbundle(bundle.read_bytes()) and await checkout.has(commit):
+                bundle.replace(self.bundle)
+                return
+        raise Refusal("needs_bundle", f"The commit {commit[:7]} is not on this runner.")
+
+    async def _catch_up(
+        self, checkout: Checkout, record: Record, work: wire.Prepare, tips: Tips
+    ) -> tuple[Record, tuple[str, ...], tuple[str, ...]]:
+        """Returns also the commits that people pushed, and the refs that could not be merged."""
+        news: tuple[str, ...] = ()
+        unmerged: tuple[str, ...] = ()
+        if work.last_commit and work.last_commit != record.committed:  # Made on another runner
+            await self._obtain(checkout, work.last_commit)
+            if not await checkout.merge(work.last_commit, "earlier work"):
+                unmerged += (work.last_commit,)
+            record = replace(record, committed=work.last_commit)
+        branch = f"origin/{work.branch}"
+        for tip, name, befores in (
+            (tips.pushed, branch, (work.delivered or "", record.taken)),
+            (tips.start, tips.start, (record.origin,)),
+        ):
+            if tip and not await checkout.is_ancestor(tip):
+                news += await checkout.news(tip, tips.base_commit)
+                # What we have pushed ourselves is never replayed.
+                replayable = befores if name == branch or not tips.pushed else ()
+                if not await _take(checkout, tip, name, replayable):
+                    unmerged += (name,)
+        if not (tips.pushed or record.origin):
+            await checkout.fast_forward(tips.base_commit)
+        taken = record.taken if branch in unmerged else tips.pushed
+        origin = tips.start if tips.start and tips.start not in unmerged else record.origin
+        return replace(record, pushed=tips.pushed, taken=taken, origin=origin), news, unmerged
+
+    async def _open(self, project: Project) -> Sandbox:
+        plan, old = project.plan(self._root), self._sandbox
+        if old and old.alive and (old.plan, old.walls) == (plan, project.walls):
+            return old
+        await self.close()
+        sandbox = self._sandbox = Sandbox(project.walls, plan, redact)
+        self._serving = False
+        await sandbox.start()
+        if self.record:
+            await Checkout(sandbox).unlock()
+        return sandbox
+
+    async def _serve(self, project: Project, sandbox: Sandbox) -> tuple[wire.Check, ...]:
+        if self._serving:
+            return ()
+        self._serving = True
+        return await project.start_services(sandbox)
+
+    def _save(self, record: Record) -> None:
+        if record != self.record:
+            disk.store(self.folder / "record", msgspec.json.encode(record))
+            self.record = record
+
+
+async def _take(checkout: Checkout, tip: str, name: str, befores: tuple[str, ...]) -> bool:
+    """If people rewrote the history, a merge would bring back what they took out."""
+    for before in filter(None, befores):
+        if await checkout.is_ancestor(before) and not await checkout.is_ancestor(before, tip):
+            return await checkout.replay(tip, before)
+    return await checkout.merge(tip, name)

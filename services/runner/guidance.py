@@ -1,0 +1,86 @@
+"""What a repository tells agents. Read from the mirror, where no branch can have changed it."""
+
+import asyncio
+import re
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+
+from contracts.runner import Skill
+from services.runner import mirror
+from services.runner.sandbox import Sandbox
+from services.runtime.git import git
+from services.runtime.redaction import redact
+
+_INSTRUCTIONS = ("AGENTS.md", "CLAUDE.md")
+_SKILLS = (".agents/skills", ".claude/skills", ".github/skills")
+_TEMPLATES = tuple(
+    folder + name
+    for folder in (".github/", ".gitea/", "", "docs/")
+    for name in ("pull_request_template.md", "PULL_REQUEST_TEMPLATE.md")
+)
+_TEXT_CHARACTERS = 32_000
+_MOST_SKILLS = 50
+
+_COPY_SKILLS = """
+into=$1 mirror=$2 commit=$3; shift 3
+rm -rf "$into"; mkdir -p "$into"
+GIT_INDEX_FILE="$into/.index" git --git-dir="$mirror" --work-tree="$into" -C "$into" \
+    restore --source="$commit" -- "$@"
+"""
+
+
+@dataclass(frozen=True)
+class Guidance:
+    commit: str
+    instructions: str
+    pull_request_template: str
+    skills: dict[str, str]
+    """The text of each SKILL.md, by its path."""
+
+
+async def read(repository: Path, commit: str) -> Guidance:
+    paths = (*_INSTRUCTIONS, *_TEMPLATES, *_SKILLS)
+    listed = await git(repository, "ls-tree", "-rz", "--name-only", commit, "--", *paths)
+    present = listed.split("\0")
+    skills = [path for path in present if path.endswith("/SKILL.md")][:_MOST_SKILLS]
+    firsts = [next((p for p in each if p in present), "") for each in (_INSTRUCTIONS, _TEMPLATES)]
+    texts = await asyncio.gather(*(_text(repository, commit, path) for path in (*firsts, *skills)))
+    return Guidance(commit, texts[0], texts[1], dict(zip(skills, texts[2:], strict=True)))
+
+
+async def offer_skills(sandbox: Sandbox, guidance: Guidance) -> tuple[Skill, ...]:
+    """Copies them beside the ticket's directory, with the scripts and notes that they refer to."""
+    if not guidance.skills:
+        return ()
+    into = f"{sandbox.place('home')}/skills"
+    folders = [each for each in _SKILLS if any(path.startswith(each) for path in guidance.skills)]
+    source = sandbox.place(mirror.INSIDE)
+    await sandbox.script(_COPY_SKILLS, into, source, guidance.commit, *folders)
+    return tuple(
+        Skill(
+            front_matter(text, "name")[:100] or PurePosixPath(path).parent.name,
+            front_matter(text, "description")[:1024],
+            f"{into}/{path}",
+        )
+        for path, text in guidance.skills.items()
+    )
+
+
+def front_matter(text: str, key: str) -> str:
+    """A value on one line, or folded over several."""
+    block = re.match(r"---[ \t]*\n(.*?)\n---", text, re.DOTALL)
+    found = block and re.search(rf"^{key}:[ \t]*(?:[>|][+-]?)?(.*(?:\n[ \t].*)*)", block[1], re.M)
+    value = " ".join(found[1].split()) if found else ""
+    return value[1:-1] if value[:1] in "\"'" and value[:1] == value[-1:] else value
+
+
+async def _text(repository: Path, commit: str, path: str) -> str:
+    if not path:
+        return ""
+    # Links are followed within the commit, never out of it.
+    asked = f"{commit}:{path}\n".encode()
+    found = await git(repository, "cat-file", "--batch", "--follow-symlinks", stdin=asked)
+    header, _, text = found.partition("\n")
+    if " blob " not in header:
+        return ""
+    return redact(text.removeprefix("\ufeff").replace("\r\n", "\n"))[:_TEXT_CHARACTERS]

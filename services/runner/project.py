@@ -1,0 +1,100 @@
+"""One repository as this runner offers it, and how a sandbox is made fit to build it."""
+
+import asyncio
+import re
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import msgspec
+
+from contracts.runner import Check, Outcome
+from services.runner import caches, mirror
+from services.runner.caches import Caches
+from services.runner.checkout import Checkout
+from services.runner.mirror import Mirror
+from services.runner.sandbox import Command, Sandbox
+from services.runner.walls import Plan, Walls
+from services.runtime.settings import Clone, Repo
+from services.sources.protocol import Forge
+
+_SERVICE_SECONDS = 60
+_SERVING_SECONDS = 5
+_LISTENING = re.compile(r"^ *\d+: (\S+) \S+ 0A ", re.MULTILINE)
+
+
+class Installed(msgspec.Struct, frozen=True):
+    """What a directory's dependencies were made from."""
+
+    cache: str = ""
+    locks: str = ""
+
+
+@dataclass(frozen=True)
+class Project:
+    repo: Repo
+    forge: Forge
+    clone: Clone | None
+    mirror: Mirror
+    caches: Caches
+    walls: Walls
+    job_seconds: float
+
+    def plan(self, root: Path) -> Plan:
+        lent = {mirror.INSIDE: self.mirror.path, caches.INSIDE: self.caches.folder}
+        return Plan(root, lent, self.repo.network)
+
+    async def install(
+        self, sandbox: Sandbox, trusted: str, before: Installed
+    ) -> tuple[Installed, tuple[Check, ...]]:
+        """Brings the dependencies in line with HEAD's lock files. Also returns what failed."""
+        setup = self.repo.setup
+        if not setup:
+            return before, ()
+        now = Installed(setup, before.locks if before.cache == setup else "")
+        # Without walls each directory has a path of its own, and what setup makes seldom moves.
+        if self.walls.enabled:
+            now = Installed(*await self.caches.ensure(self.walls, setup, trusted, self.job_seconds))
+            if now.cache == before.cache:
+                now = before
+            else:
+                await caches.copy_into(sandbox, now.cache)
+        locks = caches.lock_files(await Checkout(sandbox).tree())
+        if locks != now.locks:
+            # A branch's lock files are not trusted, so this reaches only the listed hosts.
+            outcome = await sandbox.run(setup, self.job_seconds)
+            if not outcome.passed:
+                return now, (check(setup, outcome),)
+        return Installed(now.cache, locks), ()
+
+    async def start_services(self, sandbox: Sandbox) -> tuple[Check, ...]:
+        """In order. Returns those that failed."""
+        failures = []
+        for service in self.repo.services:
+            ports = await _listening(sandbox)
+            command = await sandbox.spawn(service)
+            await _until_ready(sandbox, command, ports)
+            if not command.answer.done():
+                command.pipe.finish()
+            elif not (outcome := await sandbox.finish(command)).passed:
+                failures.append(check(service, outcome))
+        return tuple(failures)
+
+
+def check(command: str, outcome: Outcome) -> Check:
+    return Check(command, msgspec.structs.replace(outcome, spill=""))
+
+
+async def _until_ready(sandbox: Sandbox, command: Command, ports: set[str]) -> None:
+    """A service returns when it is ready, or stays in the foreground and listens."""
+    with suppress(TimeoutError):
+        async with asyncio.timeout(_SERVICE_SECONDS):
+            while not (await asyncio.wait([command.answer], timeout=0.5))[0]:
+                if await _listening(sandbox) - ports:
+                    # It may yet be filling the database that it has started.
+                    await asyncio.wait([command.answer], timeout=_SERVING_SECONDS)
+                    return
+
+
+async def _listening(sandbox: Sandbox) -> set[str]:
+    return set(_LISTENING.findall(await sandbox.script("cat /proc/net/tcp*")))

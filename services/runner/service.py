@@ -1,0 +1,169 @@
+"""The runner: takes the executor's requests from the broker, and listens on nothing."""
+
+import asyncio
+import fcntl
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import IO
+
+import msgspec
+import nats.errors
+import structlog
+from nats.aio.msg import Msg
+
+from contracts import ids
+from contracts import runner as wire
+from contracts.problems import Problem
+from services.runner import disk
+from services.runner.caches import Caches
+from services.runner.check import check_walls
+from services.runner.mirror import Mirror
+from services.runner.project import Project
+from services.runner.refusal import Refusal, refusing
+from services.runner.slots import Slots
+from services.runner.ticket import Ticket
+from services.runner.walls import Walls, runner_folder
+from services.runtime.service import Service
+from services.sources.protocol import SourceError
+from services.sources.registry import Sources, open_sources
+
+IDLE_SECONDS = 3600
+_LOOK_SECONDS = 10.0
+_decode = msgspec.msgpack.Decoder(wire.Request).decode
+
+
+class Runner:
+    def __init__(self, service: Service, sources: Sources) -> None:
+        self._service = service
+        self._sources = sources
+        self._folder = runner_folder(service.settings)
+        self._tickets: dict[str, Ticket] = {}
+        self._stores: dict[str, tuple[Mirror, Caches]] = {}
+        self._slots = Slots(lambda: self._settings.runner.slots)
+        self._settings = self._tried = service.settings
+
+    async def take(self, message: Msg) -> None:
+        self._service.spawn(self._reply(message))
+
+    async def adopt_settings(self) -> None:
+        """Only settings whose walls have been tried come into force."""
+        settings = self._tried = self._service.settings
+        await check_walls(settings)
+        self._settings = settings
+        path = self._service.config.path
+        self._walls = Walls.of(settings, path, path.with_name(".env"))
+        self._service.offer = {"repos": self._repos(), "slots": settings.runner.slots or 0}
+
+    async def look(self) -> float:
+        """Tries new settings, and closes the sandboxes of tickets that have gone quiet."""
+        if self._service.settings is not self._tried:
+            try:
+                await self.adopt_settings()
+                self._service.problems.pop("settings", None)
+            except Problem as problem:
+                self._service.problems["settings"] = f"The runner keeps its old settings. {problem}"
+            await self._service.announce()
+        for name, ticket in list(self._tickets.items()):
+            if _is_quiet(ticket):
+                await self._slots.release(ticket)
+                if _is_quiet(ticket):
+                    del self._tickets[name]
+        return _LOOK_SECONDS
+
+    async def close(self) -> None:
+        for ticket in self._tickets.values():
+            ticket.jobs.abandon()
+        await asyncio.gather(*(ticket.close() for ticket in self._tickets.values()))
+
+    async def _reply(self, message: Msg) -> None:
+        try:
+            with refusing():
+                reply = await self._answer(message.data)
+        except Refusal as refusal:
+            reply = refusal.reply
+        payload = msgspec.msgpack.encode(reply)
+        if len(payload) > self._service.connection.max_payload:
+            payload = msgspec.msgpack.encode(wire.Refused("failed", "The answer is too large."))
+        if message.reply:
+            with suppress(nats.errors.Error):  # The executor asks again.
+                await self._service.connection.publish(message.reply, payload)
+
+    async def _answer(self, data: bytes) -> wire.Reply:
+        try:
+            request: wire.Request = _decode(data)
+        except msgspec.DecodeError as error:
+            reason = f"The runner cannot read a request ({error}): run the same version on both."
+            raise Refusal("failed", reason) from error
+        if isinstance(request, wire.Describe):
+            runner = self._settings.runner
+            return wire.Description(self._repos(), runner.slots, runner.sandbox != "none")
+        structlog.contextvars.bind_contextvars(ticket=request.ticket)
+        if request.ticket not in self._tickets:
+            folder = self._folder / "tickets" / request.ticket
+            self._tickets[request.ticket] = Ticket(folder, self._project, self._slots.take)
+        return await self._tickets[request.ticket].answer(request)
+
+    def _repos(self) -> tuple[str, ...]:
+        chosen = self._settings.runner.repos
+        return tuple(repo.name for repo in self._settings.repos) if chosen is None else chosen
+
+    def _project(self, name: str) -> Project:
+        settings = self._settings
+        repo = settings.repo(name)
+        if repo is None or name not in self._repos():
+            reason = f"The runner {self._service.name} does not take {name}: its owner can add it."
+            raise Refusal("failed", reason)
+        try:
+            forge = self._sources.forge(repo)
+        except SourceError as error:
+            raise Refusal("failed", str(error)) from error
+        if name not in self._stores:
+            folder = self._folder / "repos" / ids.digest(name)
+            self._stores[name] = (
+                Mirror(folder / "mirror"),
+                Caches(folder / "caches", folder / "mirror"),
+            )
+        clone = next((each for each in settings.runner.clones if each.repo == name), None)
+        seconds = settings.workers.job_limit_seconds
+        return Project(repo, forge, clone, *self._stores[name], self._walls, seconds)
+
+
+def _is_quiet(ticket: Ticket) -> bool:
+    return not ticket.jobs.running and time.monotonic() - ticket.asked_at > IDLE_SECONDS
+
+
+async def _lock(service: Service, file: IO[str]) -> None:
+    """A twin on the same folder waits, and takes over when the first has ended."""
+    while True:
+        with suppress(BlockingIOError):
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            service.problems.pop("twin", None)
+            return
+        service.problems["twin"] = f"The runner {service.name} is running twice: stop one."
+        await asyncio.sleep(0.1)
+
+
+def _left_by_a_crash(folder: Path) -> list[Path]:
+    patterns = ("tickets/.deleted-*", "tickets/*/.deleted-*", "tickets/*/.verify-*")
+    return [path for pattern in patterns for path in folder.glob(pattern)]
+
+
+async def run(service: Service) -> None:
+    folder = runner_folder(service.settings)
+    folder.mkdir(parents=True, exist_ok=True, mode=0o700)
+    with (folder / "lock").open("w") as lock:
+        await _lock(service, lock)
+        service.spawn(disk.remove(*_left_by_a_crash(folder)))
+        async with open_sources(service.config) as sources:
+            runner = Runner(service, sources)
+            try:
+                await runner.adopt_settings()
+                await service.connection.subscribe(
+                    wire.request_subject(service.name), cb=runner.take
+                )
+                await service.connection.flush()
+                await service.ready()
+                await service.work(runner.look)
+            finally:
+                await runner.close()

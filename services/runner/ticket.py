@@ -1,0 +1,152 @@
+"""Answers the executor's requests about one ticket."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from contracts import runner as wire
+from services.runner import disk, files
+from services.runner.checkout import Checkout
+from services.runner.directory import LARGEST_BUNDLE_BYTES, Directory, Record
+from services.runner.jobs import Job, Jobs
+from services.runner.project import Project
+from services.runner.refusal import Refusal
+from services.runner.sandbox import Sandbox
+from services.runner.verify import verify
+
+
+class Ticket:
+    def __init__(
+        self,
+        folder: Path,
+        project: Callable[[str], Project],
+        take_slot: Callable[["Ticket"], Awaitable[None]],
+    ) -> None:
+        self._folder = folder
+        self._project = project
+        self._take_slot = take_slot
+        self._stop_mark = folder / "stopped"
+        self._commands: dict[str, tuple[Sandbox, int]] = {}
+        self.directory = Directory(folder)
+        self.jobs = Jobs(folder / "jobs")
+        self.asked_at = time.monotonic()
+
+    async def answer(self, request: wire.TicketRequest) -> wire.Reply:
+        self.asked_at = time.monotonic()
+        match request:
+            case wire.Start():
+                self._start(request)
+                return await self.jobs.wait(request.job, request.work, request.wait_seconds)
+            case wire.Wait():
+                return await self.jobs.wait(request.job, wire.Shell(""), request.wait_seconds)
+            case wire.Read():
+                return await files.read(await self._sandbox(), request)
+            case wire.GetBundle():
+                return self._get_bundle(request)
+            case wire.PutBundle():
+                self._put_bundle(request)
+            case wire.Kill():
+                await self._kill(request.job)
+            case wire.Acknowledge():
+                self.jobs.acknowledge(request.job)
+            case wire.Stop():
+                await self._stop()
+            case wire.Reclaim():
+                await self._stop()
+                self.directory = Directory(self._folder)
+                self.directory.record = None
+                await disk.remove(self._folder)
+        return wire.Done()
+
+    async def close(self) -> None:
+        """Returns once no process of the ticket lives."""
+        jobs = list(self.jobs.running.values())
+        for job in jobs:
+            # A command ends with its sandbox instead, and so keeps what it printed.
+            if job.output is None:
+                job.task.cancel()
+        await self.directory.close()
+        if jobs:
+            await asyncio.wait([job.task for job in jobs])
+        self._commands.clear()
+
+    def _start(self, request: wire.Start) -> None:
+        if isinstance(request.work, wire.Prepare):
+            self.jobs.belong_to(request.work.branch)
+        if self.jobs.known(request.job, request.work):
+            return
+        if isinstance(request.work, wire.Prepare):
+            self._project(request.work.repo)
+            self._stop_mark.unlink(missing_ok=True)
+        else:
+            self._ready()
+        self.jobs.start(Job(request.job, request.work), self._do)
+
+    def _ready(self) -> tuple[Project, Record]:
+        if self._stop_mark.exists():
+            raise Refusal("stopped", "The ticket is stopped.")
+        if (record := self.directory.record) is None:
+            raise Refusal("unprepared", "The ticket has no directory on this runner.")
+        return self._project(record.repo), record
+
+    async def _sandbox(self) -> Sandbox:
+        self._ready()
+        await self._take_slot(self)
+        return await self.directory.sandbox(self._ready()[0])
+
+    async def _do(self, job: Job) -> wire.Result:
+        await self._take_slot(self)
+        match job.work:
+            case wire.Prepare():
+                return await self.directory.prepare(self._project(job.work.repo), job.work)
+            case wire.Commit():
+                return await self.directory.commit(*self._ready(), job.work)
+            case wire.Verify():
+                return await verify(*self._ready(), job.work, self.directory.bundle, self._folder)
+        base = self._ready()[1].base_commit
+        sandbox = await self._sandbox()
+        result: wire.Result
+        match job.work:
+            case wire.Shell():
+                command = await sandbox.spawn(job.work.command)
+                job.output, self._commands[job.name] = command.output, (sandbox, command.id)
+                result = await sandbox.finish(command, job.work.timeout_seconds)
+            case wire.Write():
+                result = await files.write(sandbox, job.work)
+            case wire.Edit():
+                result = await files.edit(sandbox, job.work)
+        if isinstance(result, wire.Outcome | wire.Written):
+            return replace(result, changed_files=await Checkout(sandbox).changed_files(base))
+        return result
+
+    async def _kill(self, name: str) -> None:
+        if name in self._commands:
+            sandbox, command = self._commands[name]
+            await sandbox.kill(command)
+        elif job := self.jobs.running.get(name):
+            job.task.cancel()
+            await asyncio.wait([job.task])
+
+    async def _stop(self) -> None:
+        self._folder.mkdir(parents=True, exist_ok=True)
+        self._stop_mark.touch()
+        await self.close()
+
+    def _get_bundle(self, request: wire.GetBundle) -> wire.Chunk:
+        record = self.directory.record
+        if not (record and record.committed == request.commit and self.directory.bundle.exists()):
+            raise Refusal("unfinished", f"{request.commit[:7]} is not the latest commit.")
+        with self.directory.bundle.open("rb") as file:
+            file.seek(request.offset)
+            return wire.Chunk(file.read(wire.CHUNK_BYTES))
+
+    def _put_bundle(self, request: wire.PutBundle) -> None:
+        if request.offset + len(request.data) > LARGEST_BUNDLE_BYTES:
+            raise Refusal("failed", "The bundle is too large.")
+        self._folder.mkdir(parents=True, exist_ok=True)
+        with self.directory.incoming_bundle.open("ab") as file:
+            file.truncate(request.offset)
+            file.write(request.data)

@@ -1,0 +1,59 @@
+"""The operator's checks, in a checkout and a sandbox that the worker has never touched."""
+
+import uuid
+from collections.abc import Iterable, Mapping, Sequence
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+from contracts import runner as wire
+from services.runner import disk
+from services.runner.checkout import Checkout
+from services.runner.directory import Record
+from services.runner.project import Installed, Project, check
+from services.runner.refusal import Refusal
+from services.runner.sandbox import temporary
+from services.runtime.redaction import redact
+
+
+def commands_for(verify: str | Mapping[str, str], files: Sequence[str]) -> list[str]:
+    if isinstance(verify, str):
+        return [verify] if verify else []
+    chosen = (command for pattern, command in verify.items() if _matches(pattern, files))
+    return list(dict.fromkeys(filter(None, chosen)))
+
+
+async def verify(
+    project: Project, record: Record, work: wire.Verify, bundle: Path, under: Path
+) -> wire.Verified:
+    if not project.repo.verify:
+        return wire.Verified(work.commit)
+    root = under / f".verify-{uuid.uuid4().hex}"
+    try:
+        async with temporary(project.walls, project.plan(root), redact) as sandbox:
+            checkout = Checkout(sandbox)
+            await checkout.clone()
+            if bundle.exists():
+                await checkout.unbundle(bundle.read_bytes())
+            if not await checkout.has(work.commit):
+                raise Refusal("unfinished", f"{work.commit[:7]} is not the latest commit.")
+            fork = await checkout.merge_base(record.base_commit, work.commit)
+            files = await checkout.files_between(fork, work.commit)
+            commit = fork if work.at_base else work.commit
+            commands = commands_for(project.repo.verify, files)
+            if not commands:
+                return wire.Verified(commit)
+            await checkout.switch(record.branch, commit)
+            _, failures = await project.install(sandbox, record.trusted, Installed())
+            failures += await project.start_services(sandbox)
+            checks = [check(c, await sandbox.run(c, project.job_seconds)) for c in commands]
+            return wire.Verified(commit, tuple(checks), failures)
+    finally:
+        await disk.remove(root)
+
+
+def _matches(pattern: str, files: Iterable[str]) -> bool:
+    """`*` also matches `/`, `**/` may match nothing, and a folder stands for all that is in it."""
+    pattern = pattern.removeprefix("./").strip("/")
+    forms = {pattern, pattern.replace("**/", "")}
+    forms |= {f"{form}/*" for form in forms}
+    return any(fnmatchcase(path, form) for path in files for form in forms)

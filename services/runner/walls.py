@@ -1,0 +1,223 @@
+"""What a sandbox sees: bubblewrap's arguments and the environment. Nothing else gets in."""
+
+import os
+import shutil
+import sys
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+
+from contracts.problems import Problem
+from services.runner import toolchains
+from services.runtime.settings import Settings
+
+PROXY_PORT = 3128
+_GB = 1024**3
+_INIT = Path(__file__).with_name("init.py")
+_PYTHON = Path(sys.executable).resolve()
+_SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/nix/store")
+# Never all of /etc: it holds password hashes, private keys and the secrets of services.
+_ETC = (
+    *("alternatives", "ld.so.*", "localtime", "timezone", "os-release", "debian_version"),
+    *("ssl/certs", "ssl/cert.pem", "ssl/openssl.cnf", "ca-certificates", "pki/ca-trust"),
+    *("pki/tls/certs", "crypto-policies", "protocols", "services", "mime.types", "magic"),
+    *("locale.alias", "terminfo", "fonts", "chromium", "chromium.d", "python3*", "perl"),
+    *("java-*", "maven/m2.conf", "maven/logging", "php", "R"),
+)
+_ETC_FOR_SETUP = ("resolv.conf", "hosts", "pip.conf", "npmrc", "uv")
+_VARIABLES_FOR_SETUP = ("http_proxy", "https_proxy", "no_proxy")
+# These matter only when the owner mounts a folder above them.
+_SECRETS_UNDER_HOME = (
+    *(".ssh", ".gnupg", ".aws", ".azure", ".kube", ".docker", ".config/gh", ".config/gcloud"),
+    *(".netrc", ".git-credentials", ".npmrc", ".pypirc", ".cargo/credentials.toml"),
+)
+_OWN_ETC = {
+    "passwd": "worker:x:1000:1000::/home/worker:/bin/bash\n",
+    "group": "worker:x:1000:\n",
+    "hosts": "127.0.0.1 localhost sandbox\n::1 localhost\n",
+    "nsswitch.conf": "passwd: files\ngroup: files\nhosts: files dns\n",
+}
+_WRITABLE = {
+    "work": "/work",
+    "home": "/home/worker",
+    "tmp": "/tmp",
+    "var-tmp": "/var/tmp",
+    "run": "/run",
+    "shm": "/dev/shm",  # On disk, where the limit on disk covers it
+}
+SCRATCH = ("tmp", "var-tmp", "run", "shm")
+_VARIABLES = {
+    "USER": "worker",
+    "SHELL": "/bin/bash",
+    "LANG": "C.UTF-8",
+    # Nobody is at a terminal, so nothing may page, prompt or colour.
+    "CI": "1",
+    "TERM": "dumb",
+    "NO_COLOR": "1",
+    "PAGER": "cat",
+    "GIT_EDITOR": "true",
+    "GIT_TERMINAL_PROMPT": "0",
+    "PYTHONUNBUFFERED": "1",
+}
+
+
+@dataclass(frozen=True)
+class Limits:
+    memory_bytes: int
+    disk_bytes: int
+    processes: int
+
+
+@dataclass(frozen=True)
+class Plan:
+    """One sandbox. It can write to folders inside `root`, and never to `root` itself: a link put
+    in place of a folder would be followed outside, when the sandbox next starts."""
+
+    root: Path
+    lent: Mapping[str, Path] = field(default_factory=dict)  # Read-only, by their path inside
+    hosts: Sequence[str] = ()
+    open_network: bool = False
+
+
+@dataclass(frozen=True)
+class Walls:
+    """What is the same for every sandbox of a runner."""
+
+    own_folder: Path
+    limits: Limits
+    enabled: bool = True
+    mounts: Sequence[Path] = ()
+    hidden: Sequence[Path] = ()  # Kept out even if they lie inside something that is mounted
+    variables: Mapping[str, str] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, settings: Settings, *also_hidden: Path) -> "Walls":
+        runner = settings.runner
+        secrets = (Path.home() / name for name in _SECRETS_UNDER_HOME)
+        return cls(
+            own_folder=runner_folder(settings) / "etc",
+            limits=Limits(int(runner.memory_gb * _GB), int(runner.disk_gb * _GB), runner.processes),
+            enabled=runner.sandbox != "none",
+            mounts=tuple(map(Path, runner.mounts)),
+            hidden=(settings.state, *secrets, *also_hidden),
+            variables=runner.env,
+        )
+
+    def place(self, plan: Plan, name: str) -> str:
+        """Where commands find one of the plan's folders: a writable one, or one that is lent."""
+        if self.enabled:
+            return _WRITABLE.get(name, name)
+        return str(plan.lent.get(name, plan.root / name))
+
+    def command(self, plan: Plan) -> list[str]:
+        """What starts the sandbox's first process. Makes the folders that it needs."""
+        for name in (*_WRITABLE, "run/postgresql"):
+            (plan.root / name).mkdir(parents=True, exist_ok=True)
+        if not self.enabled:
+            return [str(_PYTHON), "-IS", str(_INIT)]
+        arguments = [_bubblewrap(), "--unshare-all", "--unshare-user", "--cap-drop", "ALL"]
+        arguments += ["--uid", "1000", "--gid", "1000", "--hostname", "sandbox"]
+        arguments += ["--as-pid-1", "--die-with-parent", "--new-session"]
+        arguments += ["--proc", "/proc", "--dev", "/dev", "--symlink", "/run", "/var/run"]
+        for name, inside in _WRITABLE.items():
+            arguments += ["--bind", str(plan.root / name), inside]
+        arguments += self._shared
+        if plan.open_network:
+            arguments += ["--share-net", *_read_only(_in_etc(_ETC_FOR_SETUP))]
+        for inside, outside in plan.lent.items():
+            arguments += ["--ro-bind", str(outside), inside]
+        arguments += ["--remount-ro", "/dev", "--remount-ro", "/", "--chdir", "/work"]
+        return [*arguments, str(_PYTHON), "-IS", "/init"]
+
+    def environment(self, plan: Plan) -> dict[str, str]:
+        home = self.place(plan, "home")
+        environment = {
+            **_VARIABLES,
+            **self._toolchain_variables,
+            "HOME": home,
+            "TMPDIR": self.place(plan, "tmp"),
+            "PATH": f"{home}/.local/bin:{os.environ.get('PATH', os.defpath)}",
+        }
+        if plan.open_network or not self.enabled:
+            environment |= {
+                name: value
+                for name, value in os.environ.items()
+                if name.lower() in _VARIABLES_FOR_SETUP
+            }
+        else:
+            proxy = f"http://127.0.0.1:{PROXY_PORT}"
+            routes = {"http_proxy": proxy, "https_proxy": proxy, "no_proxy": "localhost,127.0.0.1"}
+            environment |= routes | {name.upper(): value for name, value in routes.items()}
+            environment["NODE_USE_ENV_PROXY"] = "1"
+        return environment | dict(self.variables)
+
+    @cached_property
+    def _toolchain_variables(self) -> dict[str, str]:
+        return toolchains.variables(Path.home(), os.environ)
+
+    @cached_property
+    def _shared(self) -> list[str]:
+        arguments = ["--ro-bind", str(_INIT), "/init"]
+        system = [path for path in map(Path, _SYSTEM) if path.exists()]
+        for path in system:
+            if path.is_symlink():
+                arguments += ["--symlink", str(path.readlink()), str(path)]
+        python = [_PYTHON, Path(sys.base_prefix, "lib")]
+        found = [*python, *toolchains.folders(Path.home(), os.environ)]
+        found = [path for path in found if not _within(path.resolve(), self._hidden)]
+        visible = _outermost([*system, *found, *self.mounts])
+        visible = [path for path in visible if not (path in system and path.is_symlink())]
+        arguments += _read_only([*visible, *_in_etc(_ETC)])
+        self.own_folder.mkdir(parents=True, exist_ok=True)
+        for name, text in _OWN_ETC.items():
+            (self.own_folder / name).write_text(text)
+            arguments += ["--ro-bind", str(self.own_folder / name), f"/etc/{name}"]
+        return arguments + self._masks(visible)
+
+    @cached_property
+    def _hidden(self) -> list[Path]:
+        return _outermost(path.resolve() for path in self.hidden if path.exists())
+
+    def _masks(self, visible: list[Path]) -> list[str]:
+        arguments = []
+        for mount in visible:
+            for secret in self._hidden:
+                if secret.is_relative_to(mount.resolve()):
+                    inside = str(mount / secret.relative_to(mount.resolve()))
+                    empty = ["--tmpfs", inside, "--remount-ro", inside]
+                    arguments += empty if secret.is_dir() else ["--ro-bind", os.devnull, inside]
+        return arguments
+
+
+def runner_folder(settings: Settings) -> Path:
+    return settings.state / "runners" / settings.runner.name
+
+
+def _bubblewrap() -> str:
+    if path := shutil.which("bwrap"):
+        return path
+    raise Problem(
+        "The sandbox needs bubblewrap, which is not installed: run `sudo apt-get install "
+        'bubblewrap`, or set `sandbox = "none"` under [runner] to run commands without walls.'
+    )
+
+
+def _in_etc(patterns: Iterable[str]) -> list[Path]:
+    return [path for pattern in patterns for path in Path("/etc").glob(pattern) if path.exists()]
+
+
+def _read_only(paths: Iterable[Path]) -> list[str]:
+    return [word for path in paths for word in ("--ro-bind-try", str(path), str(path))]
+
+
+def _within(path: Path, folders: Iterable[Path]) -> bool:
+    return any(path.is_relative_to(folder) for folder in folders)
+
+
+def _outermost(paths: Iterable[Path]) -> list[Path]:
+    kept: list[Path] = []
+    for path in sorted(set(paths)):
+        if not _within(path, kept):
+            kept.append(path)
+    return kept
