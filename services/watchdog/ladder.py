@@ -22,7 +22,7 @@ def next_level(
 ) -> Literal["nudge", "restart", "hold"]:
     """The last rung is in the log, so a watchdog that starts anew goes on from there."""
     last = ticket.escalation
-    if last is None or last.level == "hold" or last.time < ticket.last_ask.time:
+    if last is None or last.level == "hold" or last.time <= ticket.last_ask.time:
         return "nudge"
     between = [step for step in steps if last.step < number(step) < sign.first_step]
     good_calls = sum(isinstance(step, Replied) for step in between)

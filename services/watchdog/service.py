@@ -15,6 +15,9 @@ from services.watchdog.workers import Workers
 
 logger = structlog.get_logger()
 
+SECONDS_TO_HEAR_ALL = 30
+"""After a start or an outage, the others need a while to be there."""
+
 
 async def run(service: Service) -> None:
     await service.read_log()
@@ -55,7 +58,7 @@ class Services:
             service.state, self.roster.alive(), self._old_end(now), time.time(), self._limits
         )
         self._was_well = not faults
-        if now - self._listening_since > SILENT_SECONDS:
+        if now - self._listening_since > SECONDS_TO_HEAR_ALL:
             self._show(faults)
 
     @property
