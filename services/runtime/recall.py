@@ -1,12 +1,13 @@
 """Asking the projector. An answer reflects all that the log held when it was asked."""
 
+from collections.abc import AsyncIterator
 from typing import Any, Generic, TypeVar
 
 import msgspec
 import nats.errors
 from nats.aio.client import Client
 
-from contracts.cards import Card, Hit, Recall, Search
+from contracts.cards import Card, Hit, Query, Recall, Rows, Search
 from contracts.problems import Problem
 from contracts.walls import Walls
 
@@ -54,3 +55,12 @@ async def search(connection: Client, query: str, walls: Walls | None, limit: int
     topic = "search" if walls else "find"
     hits: list[Hit] = await ask(connection, topic, Search(query, walls, limit), list[Hit])
     return hits
+
+
+async def query(connection: Client, question: Query) -> AsyncIterator[Rows]:
+    """For the operator and the panel: the rows of one SELECT, in one page or more."""
+    seconds = _ANSWER_SECONDS + question.seconds
+    page: Rows = await ask(connection, "sql", question, Rows, seconds)
+    yield page
+    while page.more:
+        yield (page := await ask(connection, "more", page.more, Rows, seconds))

@@ -43,8 +43,13 @@ class _Message(msgspec.Struct):
     data: str = ""
 
 
+class _StreamState(msgspec.Struct, frozen=True):
+    last_seq: int = 0
+
+
 class _Answer(msgspec.Struct):
     seq: int = 0
+    state: _StreamState = _StreamState()
     message: _Message | None = None
     error: _Error | None = None
 
@@ -124,5 +129,13 @@ async def delete(connection: Client, stream: str, seq: int, *, overwrite: bool) 
     await _ask(connection, f"$JS.API.STREAM.MSG.DELETE.{stream}", request, None, _NO_SEQUENCE)
 
 
+async def has_more(connection: Client, stream: str, after: int) -> bool:
+    request = msgspec.json.encode({"seq": after + 1, "next_by_subj": ">"})
+    answer = await _ask(connection, f"$JS.API.STREAM.MSG.GET.{stream}", request, None, _NO_MESSAGE)
+    return answer.message is not None
+
+
 async def last_sequence(connection: Client, stream: str) -> int:
-    return (await connection.jetstream().stream_info(stream)).state.last_seq
+    """Waits out any broker outage."""
+    answer = await _ask(connection, f"$JS.API.STREAM.INFO.{stream}", b"", None, 0)
+    return answer.state.last_seq

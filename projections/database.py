@@ -1,0 +1,102 @@
+"""The DuckDB file: opening it, and looking things up in it."""
+
+import hashlib
+import os
+from collections.abc import Iterable, Sequence
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import duckdb
+import msgspec
+
+from projections.batch import Row
+
+ERASED = "[erased]"
+
+Connection = duckdb.DuckDBPyConnection
+
+_FOLDER = Path(__file__).parent
+_NO_DOWNLOADS: dict[str, Any] = {
+    "autoinstall_known_extensions": False,
+    "autoload_known_extensions": False,
+}
+
+
+class InUse(Exception):
+    """Another process has the file open."""
+
+
+def file_in(state_folder: Path) -> Path:
+    return state_folder / "projections.duckdb"
+
+
+@cache
+def code_version() -> str:
+    """Other code may make other rows of the same events."""
+    names = ("tables.sql", "views.sql", "rows.py", "store.py", "terms.py", "links.py")
+    code = b"".join((_FOLDER / name).read_bytes() for name in names)
+    return hashlib.blake2b(code + duckdb.__version__.encode(), digest_size=8).hexdigest()
+
+
+def connect(file: Path, *, read_only: bool = False) -> Connection:
+    """Reaches no other file, no network and no Python variable, and that cannot be undone."""
+    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    config = {
+        **_NO_DOWNLOADS,
+        "threads": min(4, os.cpu_count() or 1),
+        "memory_limit": f"{max(2**29, memory // 4)}B",
+        "temp_directory": "",
+        "python_enable_replacements": False,
+    }
+    try:
+        connection = duckdb.connect(file, read_only=read_only, config=config)
+    except duckdb.IOException as error:
+        if "Could not set lock" in str(error):
+            raise InUse from error
+        raise
+    connection.execute(
+        "SET GLOBAL TimeZone = 'UTC'; SET enable_external_access = false;"
+        "SET lock_configuration = true"
+    )
+    return connection
+
+
+def scratch() -> Connection:
+    """In memory, with access to files. Never for a statement that a user wrote."""
+    return duckdb.connect(config=_NO_DOWNLOADS)
+
+
+def definitions() -> str:
+    return "".join((_FOLDER / name).read_text() for name in ("tables.sql", "views.sql"))
+
+
+def literal(text: str) -> str:
+    return "'" + text.replace("'", "''") + "'"
+
+
+def as_json(value: object) -> str:
+    """One string crosses into DuckDB many times faster than its values would one by one."""
+    return msgspec.json.encode(value).decode()
+
+
+def select(connection: Connection, sql: str, *parameters: object) -> list[Row]:
+    cursor = connection.execute(sql, parameters)
+    names = [column[0] for column in cursor.description]
+    return [dict(zip(names, row, strict=True)) for row in cursor.fetchall()]
+
+
+def among(column: str, values: Sequence[str]) -> tuple[str, Sequence[object]]:
+    """A condition with its parameters. Only a short, plain list is looked up in an index."""
+    if 0 < len(values) <= 200:
+        return f"{column} IN ({', '.join('?' * len(values))})", values
+    return f"{column} IN (SELECT unnest(from_json(?, '[\"VARCHAR\"]')))", [as_json(values)]
+
+
+def texts(connection: Connection, text_ids: Iterable[str | None]) -> dict[str, str]:
+    """Those that are still there."""
+    if not (wanted := list(filter(None, set(text_ids)))):
+        return {}
+    condition, parameters = among("id", wanted)
+    found = connection.execute(f"SELECT id, text FROM store.texts WHERE {condition}", parameters)
+    return dict(found.fetchall())

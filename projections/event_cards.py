@@ -1,0 +1,96 @@
+"""Cards for steps and all other events, and for the texts and blobs that they name."""
+
+import msgspec
+
+from contracts import events, ids
+from contracts.cards import Card, Link
+from contracts.dispatches import Dispatched
+from contracts.envelope import Event
+from contracts.oversight import Escalated
+from contracts.spending import CallBegun
+from contracts.steps import Step
+from contracts.triggers import Trigger
+from projections import database
+from projections.rows import named_texts
+from projections.shelf import Shelf, card, moment
+
+_SHOWN_AS_TEXT = ("text", "message", "details", "reason", "problem", "evidence")
+_NOT_FACTS = ("id", "kind", "cause", "time", "version", "ticket", "spills", "effects", "request")
+
+
+def event(shelf: Shelf, event_id: str, offset: int) -> Card | None:
+    """A transcript holds all that its worker was allowed to read, so it stays with its ticket."""
+    found = shelf.event(event_id) if events.writers_of(event_id) or not shelf.walls else None
+    if found is None or not _is_within(shelf, found):
+        return None
+    fields = msgspec.to_builtins(found)
+    shown = [fields.pop(name) for name in _SHOWN_AS_TEXT if _is_text_id(fields.get(name))]
+    facts: dict[str, object] = {"time": moment(found.time), "event": found.kind}
+    facts |= {name: _fact(value) for name, value in fields.items() if name not in _NOT_FACTS}
+    links = shelf.ticket_links([getattr(found, "ticket", "")])
+    if shelf.walls is None:
+        links.append(Link("cause", found.cause))
+    links += [
+        Link("text" if _is_text_id(each) else "blob", each)
+        for each in named_texts(found)
+        if each not in shown
+    ]
+    if isinstance(found, Step):
+        links += _steps_beside(shelf, found)
+    elif isinstance(found, Dispatched):
+        links += [Link(e.kind, e.id) for e in found.effects if shelf.reads_thread(e.thread)]
+    elif isinstance(found, CallBegun):
+        ended = shelf.event(found.id.replace("call-", "used-"))
+        links.append(Link("usage", ended.id if ended else ""))
+    kind = "step" if isinstance(found, Step) else "event"
+    return card(found.id, kind, facts, "\n\n".join(shelf.words(*shown)), links, offset=offset)
+
+
+def stored(shelf: Shelf, stored_id: str, offset: int) -> Card | None:
+    """A text or a blob is within the walls if the event that brought it is."""
+    named_by = shelf.rows("SELECT owner FROM store.owners WHERE id = ?", stored_id)
+    owners = (shelf.event(row["owner"]) for row in named_by)
+    owner = next((each for each in owners if each and _is_within(shelf, each)), None)
+    text = database.texts(shelf.connection, [stored_id]).get(stored_id)
+    if owner is None and (shelf.walls or text is None):
+        return None
+    facts: dict[str, object] = {"time": owner and moment(owner.time)}
+    outsider = False
+    if isinstance(owner, Trigger) and (row := shelf.trigger(owner.id)):
+        outsider = row["outsider"] or stored_id == owner.context
+        for attachment in owner.attachments:
+            if attachment.blob == stored_id:
+                facts |= {"name": attachment.name, "type": attachment.media_type}
+    links = [Link("part of", owner.id if owner else "")]
+    if not _is_text_id(stored_id):
+        return card(stored_id, "blob", facts, links=links, outsider=outsider)
+    text = database.ERASED if text is None else text
+    return card(stored_id, "text", facts, text, links, offset=offset, outsider=outsider)
+
+
+def _is_within(shelf: Shelf, found: Event) -> bool:
+    if shelf.walls is None:
+        return True
+    if isinstance(found, Trigger):
+        return shelf.trigger(found.id) is not None
+    return isinstance(found, (Step, Escalated)) and shelf.owns(found.ticket)
+
+
+def _steps_beside(shelf: Shelf, step: Step) -> list[Link]:
+    number = ids.number_of(step.id)
+    after = shelf.event(ids.step_id(step.ticket, number + 1))
+    return [
+        Link("previous", ids.step_id(step.ticket, number - 1) if number > 1 else ""),
+        Link("next", after.id if after else ""),
+    ]
+
+
+def _is_text_id(value: object) -> bool:
+    return isinstance(value, str) and value.startswith("tx-")
+
+
+def _fact(value: object) -> object:
+    is_nested = isinstance(value, dict) or (
+        isinstance(value, (list, tuple)) and any(isinstance(each, dict) for each in value)
+    )
+    return database.as_json(value) if is_nested else value

@@ -1,0 +1,145 @@
+"""Look-ups within walls. What is beyond them is not there, so no card can show it by mistake."""
+
+from collections.abc import Iterable, Sequence
+from datetime import UTC, datetime
+from typing import NamedTuple
+
+import msgspec
+
+from contracts.cards import PAGE_CHARACTERS, Card, Link
+from contracts.events import AnyEvent
+from contracts.tickets import Ticket
+from contracts.walls import Walls
+from projections import database
+from projections.batch import Row
+from projections.database import ERASED, Connection, among
+
+_LABEL_CHARACTERS = 100
+_TRIGGER_COLUMNS = (
+    "seq, id, time, thread, audience, repo, what, actor, outsider, link, text, disposition, "
+    "recalled"
+)
+
+_decode_event = msgspec.json.Decoder(AnyEvent).decode
+_decode_ticket = msgspec.json.Decoder(Ticket).decode
+
+
+class Filed(NamedTuple):
+    ticket: Ticket
+    row: Row
+
+
+class Shelf:
+    """DuckDB uses an index only for a query with one condition, so the walls are checked here."""
+
+    def __init__(self, connection: Connection, walls: Walls | None) -> None:
+        self.connection = connection
+        self.walls = walls
+
+    def rows(self, sql: str, *parameters: object) -> list[Row]:
+        """Not held to the walls."""
+        return database.select(self.connection, sql, *parameters)
+
+    def event(self, event_id: str) -> AnyEvent | None:
+        """Not held to the walls."""
+        found = self.rows("SELECT body FROM store.events WHERE id = ?", event_id)
+        event: AnyEvent | None = _decode_event(found[0]["body"]) if found else None
+        return event
+
+    def words(self, *text_ids: str) -> list[str]:
+        found = database.texts(self.connection, text_ids)
+        return [found.get(each, ERASED) if each else "" for each in text_ids]
+
+    def owns(self, ticket: str | None) -> bool:
+        return self.walls is None or ticket in self.walls.tickets
+
+    def triggers(self, column: str, values: Sequence[str], then: str = "") -> list[Row]:
+        if not values:
+            return []
+        condition, parameters = among(column, values)
+        sql = f"SELECT {_TRIGGER_COLUMNS} FROM store.triggers WHERE {condition} {then}"
+        return self.readable(self.rows(sql, *parameters))
+
+    def readable(self, triggers: list[Row]) -> list[Row]:
+        if (walls := self.walls) is None:
+            return triggers
+        return [
+            row
+            for row in triggers
+            if walls.reads_thread(row["thread"], row["audience"], row["repo"] or "")
+            and not row["recalled"]
+        ]
+
+    def trigger(self, trigger_id: str) -> Row | None:
+        return next(iter(self.triggers("id", [trigger_id])), None)
+
+    def reads_thread(self, thread: str) -> bool:
+        if self.walls is None or thread in self.walls.threads:
+            return True
+        return bool(self.triggers("thread", [thread], "LIMIT 1"))
+
+    def tickets(self, ticket_ids: Iterable[str | None]) -> list[Filed]:
+        if not (wanted := list(filter(None, set(ticket_ids)))):
+            return []
+        condition, parameters = among("id", wanted)
+        rows = self.rows(f"FROM store.tickets WHERE {condition}", *parameters)
+        filed = (Filed(_decode_ticket(r["state"]), r) for r in sorted(rows, key=lambda r: r["seq"]))
+        return [each for each in filed if not self.walls or self.walls.reads_ticket(each.ticket)]
+
+    def ticket_links(
+        self, ticket_ids: Iterable[str | None], relation: str = "ticket"
+    ) -> list[Link]:
+        return [
+            Link(relation, row["id"], label(f"{row['stage']}: {row['text']}"), row["outsider"])
+            for _, row in self.tickets(ticket_ids)
+        ]
+
+
+def first_words(text: str, most: int) -> str:
+    line = " ".join(text[: 4 * most].split())
+    return line if len(line) <= most else line[: most - 1] + "…"
+
+
+def label(text: str | None) -> str:
+    return first_words(text or "", _LABEL_CHARACTERS)
+
+
+def trigger_link(relation: str, row: Row, most: int = _LABEL_CHARACTERS) -> Link:
+    words = first_words(f"{row['actor']}: {row['text'] or row['what']}", most)
+    return Link(relation, row["id"], words, row["outsider"])
+
+
+def moment(time: datetime | float | None) -> str:
+    if not time:
+        return ""
+    known = time if isinstance(time, datetime) else datetime.fromtimestamp(time, UTC)
+    return f"{known:%Y-%m-%d %H:%M:%S} UTC"
+
+
+def card(
+    id: str,
+    kind: str,
+    facts: dict[str, object],
+    text: str | None = "",
+    links: Iterable[Link] = (),
+    *,
+    offset: int = 0,
+    outsider: bool = False,
+) -> Card:
+    """One page of the text. Facts and links that are empty are left out."""
+    text, end = text or "", offset + PAGE_CHARACTERS
+    return Card(
+        id=id,
+        kind=kind,
+        facts={name: _spelled(fact) for name, fact in facts.items() if fact},
+        text=text[offset:end],
+        outsider=outsider,
+        links=tuple(dict.fromkeys(link for link in links if link.id and link.id != id)),
+        next_offset=end if end < len(text) else 0,
+    )
+
+
+def _spelled(fact: object) -> str:
+    if isinstance(fact, (list, tuple)):
+        return ", ".join(map(str, fact))
+    return "yes" if fact is True else str(fact)

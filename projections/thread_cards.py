@@ -1,0 +1,134 @@
+"""Cards for what was said, and for what the router made of it."""
+
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from contracts import ids
+from contracts.cards import Card, Link
+from contracts.decisions import Decided, Deferred, Delivered, Filtered
+from contracts.spending import CallBegun
+from contracts.triggers import Trigger
+from projections.batch import Row
+from projections.database import among
+from projections.shelf import Shelf, card, label, moment, trigger_link
+
+LINES_A_PAGE = 30
+_LINE_CHARACTERS = 300
+
+
+def trigger(shelf: Shelf, trigger_id: str, offset: int) -> Card | None:
+    row = shelf.trigger(trigger_id)
+    if row is None or not isinstance(event := shelf.event(trigger_id), Trigger):
+        return None
+    decisions = _decisions_on(shelf, [trigger_id])
+    links = [Link("thread", event.thread), Link("context", event.context, outsider=True)]
+    links += [trigger_link("changes", each) for each in shelf.triggers("id", _any(event.about))]
+    links += [Link("attachment", a.blob, label(a.name), row["outsider"]) for a in event.attachments]
+    links += [Link("decision", each["id"], each["action"]) for each in decisions]
+    links += shelf.ticket_links(each["ticket"] for each in decisions)
+    links += shelf.ticket_links(filter(ids.TICKET_ID.fullmatch, event.references), "names")
+    links += [link for each in decisions for link in _judgement(shelf, each["call"])]
+    facts = {
+        "time": moment(event.time),
+        "author": event.actor.name,
+        "what": event.what,
+        "addressed": event.addressed,
+        "repo": event.repo,
+        "command": event.command,
+        "verdict": event.verdict,
+        "link": event.link,
+        "recalled": row["recalled"],
+        "disposition": row["disposition"],
+    }
+    if decisions:
+        facts |= _outcome(shelf, decisions[-1])
+    return card(
+        trigger_id, "trigger", facts, row["text"], links, offset=offset, outsider=row["outsider"]
+    )
+
+
+def thread(shelf: Shelf, thread_id: str, offset: int) -> Card | None:
+    """Pages go back in time. Each line is a link, so that each says whose words it holds."""
+    page = f"ORDER BY seq DESC LIMIT {LINES_A_PAGE + 1} OFFSET {min(offset, 2**40)}"
+    numbered = shelf.rows(f"SELECT id FROM store.triggers WHERE thread = ? {page}", thread_id)
+    found = shelf.triggers("id", [row["id"] for row in numbered[:LINES_A_PAGE]])
+    lines = sorted(found, key=lambda row: row["seq"])
+    if not lines and not (offset and shelf.triggers("thread", [thread_id], "LIMIT 1")):
+        return None
+    decisions = _decisions_on(shelf, [row["id"] for row in lines])
+    links = shelf.ticket_links(each["ticket"] for each in decisions)
+    links += [trigger_link("trigger", row, _LINE_CHARACTERS) for row in lines]
+    facts = lines and {
+        "repo": lines[-1]["repo"],
+        "audience": lines[-1]["audience"],
+        "from": moment(lines[0]["time"]),
+        "time": moment(lines[-1]["time"]),
+    }
+    older = offset + LINES_A_PAGE if len(numbered) > LINES_A_PAGE else 0
+    return replace(card(thread_id, "thread", facts or {}, links=links), next_offset=older)
+
+
+def decision(shelf: Shelf, decision_id: str, offset: int) -> Card | None:
+    event = shelf.event(decision_id)
+    if isinstance(event, Filtered):
+        return _filtering(shelf, event, offset)
+    if not isinstance(event, (Decided, Delivered, Deferred)):
+        return None
+    rows = [row for row in _decisions_on(shelf, [event.trigger]) if row["id"] == decision_id]
+    if not rows or (judged := shelf.trigger(event.trigger)) is None:
+        return None
+    facts, text = {"time": moment(event.time), **_outcome(shelf, rows[0])}, ""
+    links = [trigger_link("trigger", judged), Link("thread", judged["thread"])]
+    if not isinstance(event, Deferred):
+        facts["standing"] = event.standing
+        links += shelf.ticket_links(each.ticket for each in event.deliveries)
+    if isinstance(event, Decided):
+        opening = event.opening
+        text, facts["title"] = shelf.words(event.answer, opening.title if opening else "")
+        if opening:
+            facts["rules"] = opening.mandate.rules
+            links.append(Link("mandate", opening.ticket and opening.mandate.id))
+    links += _judgement(shelf, rows[0]["call"])
+    return card(decision_id, "decision", facts, text, links, offset=offset)
+
+
+def _filtering(shelf: Shelf, event: Filtered, offset: int) -> Card | None:
+    refused = sorted(shelf.triggers("id", list(event.reasons)), key=lambda row: row["seq"])
+    if shelf.walls and not refused:
+        return None
+    end = offset + LINES_A_PAGE
+    links = [Link("trigger", row["id"], event.reasons[row["id"]]) for row in refused[offset:end]]
+    facts: dict[str, object] = {"time": moment(event.time), "action": "filter"}
+    facts["reason"] = event.reasons.get(event.cause)
+    whole = card(event.id, "decision", facts, links=links)
+    return replace(whole, next_offset=end if end < len(refused) else 0)
+
+
+def _decisions_on(shelf: Shelf, triggers: list[str]) -> list[Row]:
+    condition, parameters = among("trigger", triggers)
+    found = shelf.rows(f"FROM store.decisions WHERE {condition}", *parameters)
+    return sorted(found, key=lambda row: row["seq"])
+
+
+def _outcome(shelf: Shelf, row: Row) -> dict[str, object]:
+    # The reason for a delivery lists tickets, which may be beyond the walls.
+    hidden = shelf.walls and row["action"] == "deliver"
+    return {
+        "action": row["action"],
+        "reason": not hidden and (row["text"] or row["rule"]),
+        "decided by": "the model" if row["call"] else "code",
+        "policy": row["policy_version"],
+        "marked": row["mark"],
+    }
+
+
+def _judgement(shelf: Shelf, call_id: str | None) -> Iterator[Link]:
+    """For the operator alone: a request holds a board that was drawn within other walls."""
+    if call_id and shelf.walls is None and isinstance(call := shelf.event(call_id), CallBegun):
+        yield Link("call", call.id, call.model)
+        yield Link("request", call.request, "the exact model request")
+
+
+def _any(name: str) -> list[str]:
+    return [name] if name else []

@@ -1,0 +1,91 @@
+-- The public views. docs/sql.md describes each column.
+CREATE VIEW events AS
+SELECT seq, id, time, writer, kind, cause, ticket, body FROM store.events;
+
+CREATE VIEW texts AS SELECT id, text FROM store.texts;
+
+CREATE VIEW triggers AS
+SELECT id, source, thread, actor, text, disposition, seq, time, repo, what, audience, addressed,
+    outsider, link
+FROM store.triggers;
+
+CREATE VIEW decisions AS
+SELECT id, trigger, action, coalesce(text, rule) AS reason, seq, time, ticket, call,
+    policy_version, mark
+FROM store.decisions;
+
+CREATE VIEW deliveries AS
+SELECT decision, trigger, ticket, role, seq, time FROM store.deliveries;
+
+CREATE VIEW mandates AS
+SELECT id, ticket, strength, policy_version, time, decision, requester, rules, text AS scope
+FROM store.mandates;
+
+CREATE VIEW tickets AS
+SELECT id, repo, text AS title, stage, branch, pull_request, why, opened, since, requester,
+    strength, thread, rounds, runner, cost, seq
+FROM store.tickets;
+
+CREATE VIEW effects AS
+SELECT id, kind, ticket, thread, state, attempts, seq, time, settled FROM store.effects;
+
+CREATE VIEW messages AS
+SELECT id, ticket, thread, purpose, concat_ws(E'\n\n', lead, text, notes) AS text, state,
+    attempts, seq, time, settled
+FROM store.effects
+WHERE kind = 'post';
+
+CREATE VIEW model_calls AS
+SELECT id, role, ticket, input_tokens, cached_tokens, output_tokens, cost, seconds, seq, time,
+    repo, model, error
+FROM store.calls;
+
+CREATE VIEW time_to_result AS
+SELECT t.id AS ticket, t.repo, t.opened::DATE AS day, epoch(min(m.settled) - t.opened) AS seconds
+FROM tickets t JOIN messages m ON m.ticket = t.id
+WHERE m.purpose = 'result' AND m.state = 'sent'
+GROUP BY t.id, t.repo, t.opened;
+
+CREATE VIEW merge_rate AS
+SELECT repo, opened::DATE AS day, count(*) AS pull_requests,
+    count(*) FILTER (why = 'merged') AS merged,
+    count(*) FILTER (why != 'merged' AND stage IN ('done', 'dropped', 'stopped')) AS unmerged,
+    merged / nullif(merged + unmerged, 0) AS rate
+FROM (SELECT * REPLACE (coalesce(why, '') AS why) FROM tickets WHERE pull_request IS NOT NULL)
+GROUP BY ALL;
+
+CREATE VIEW messages_per_ticket AS
+SELECT t.id AS ticket, t.repo, t.opened::DATE AS day, t.rounds, count(m.id) AS messages
+FROM tickets t LEFT JOIN messages m ON m.ticket = t.id AND m.state = 'sent'
+GROUP BY ALL;
+
+-- Costs are added as decimals: a sum of doubles depends on the order of its terms.
+CREATE VIEW costs AS
+SELECT time::DATE AS day, role, repo, model, count(*) AS calls,
+    count(*) FILTER (cost IS NULL) AS unpriced_calls, sum(input_tokens)::BIGINT AS input_tokens,
+    sum(output_tokens)::BIGINT AS output_tokens, sum(cost::DECIMAL(18, 9))::DOUBLE AS cost
+FROM model_calls
+GROUP BY ALL;
+
+CREATE VIEW cache_hits AS
+SELECT time::DATE AS day, role, model, sum(input_tokens)::BIGINT AS input_tokens,
+    sum(cached_tokens)::BIGINT AS cached_tokens,
+    sum(cached_tokens) / nullif(sum(input_tokens), 0) AS rate
+FROM model_calls
+WHERE cached_tokens IS NOT NULL
+GROUP BY ALL;
+
+CREATE VIEW funnel AS
+WITH arrived AS (
+    SELECT time::DATE AS day, count(*) AS triggers,
+        count(*) FILTER (disposition = 'filtered') AS filtered,
+        count(*) FILTER (disposition = 'delivered') AS delivered,
+        count(*) FILTER (disposition = 'assessed') AS assessed
+    FROM triggers GROUP BY ALL
+), opened AS (
+    SELECT opened::DATE AS day, count(*) AS tickets, count(pull_request) AS pull_requests,
+        count(*) FILTER (why = 'merged') AS merged
+    FROM tickets GROUP BY ALL
+)
+SELECT day, coalesce(COLUMNS(* EXCLUDE (day)), 0) AS '\0'
+FROM (FROM arrived FULL JOIN opened USING (day));

@@ -1,0 +1,165 @@
+"""Follows the log and the texts into the store."""
+
+import asyncio
+import hashlib
+from contextlib import aclosing, suppress
+from pathlib import Path
+
+from nats.aio.client import Client
+
+from contracts.events import AnyEvent
+from projections.batch import Batch, Row
+from projections.rows import Projection
+from projections.store import Position
+from services.projector.keeper import Keeper
+from services.runtime import feed, streams
+from services.runtime.reader import Reader
+from services.runtime.streams import Stored
+from services.runtime.texts import text_id_of
+
+EVENTS_A_BATCH = 20_000
+TEXT_BYTES_A_BATCH = 16 * 2**20
+GATHER_SECONDS = 0.5
+"""Rows wait this long to share a transaction, unless someone waits for them."""
+_SECONDS_FOR_LAST_ROWS = 1.0
+
+
+class Follower(Reader):
+    """One pass over the log, from where the store stands. A rebuild starts another."""
+
+    def __init__(self, connection: Client, snapshot_path: Path, keeper: Keeper) -> None:
+        super().__init__(connection, snapshot_path)
+        self.is_current = False
+        """Whether it has once reached the end of the log."""
+        self._keeper = keeper
+        self._is_writing = False
+        self._projection = Projection()
+        self._events_waiting = 0
+        self._texts: list[Row] = []
+        self._text_bytes = 0
+        self._text_seq = 0
+        self._texts_moved = asyncio.Event()
+        self._has_rows = asyncio.Event()
+        self._is_urgent = asyncio.Event()
+
+    @property
+    def committed(self) -> int:
+        return self._keeper.position.seq if self._is_writing else 0
+
+    async def follow(self, *, afresh: bool) -> None:
+        if afresh or not await self._store_is_of_this_log():
+            await self._keeper.clear()
+        self._text_seq, self._is_writing = self._keeper.position.text_seq, True
+        await self.load_snapshot(not_after=self.committed)
+        self.observers.append(self._project)
+        self.after_batch = self._hold_back
+        try:
+            async with asyncio.TaskGroup() as tasks:
+                for work in (self._follow_texts(), self.run(), self._write()):
+                    tasks.create_task(work)
+                await self.catch_up()
+                await self._keeper.scrub()
+                self.is_current = True
+                self.wake()
+                await self._go_on()
+        except ExceptionGroup as group:
+            raise group.exceptions[0] from None
+
+    async def reach(self, seq: int, seconds: float | None = None) -> None:
+        """Returns once the rows up to there are committed."""
+
+        def is_committed() -> bool:
+            if self.committed < seq <= self.applied:
+                self._is_urgent.set()
+            return self.committed >= seq
+
+        await self.until(is_committed, seconds)
+
+    async def save_snapshot(self) -> None:
+        """One that is ahead of the rows is of no use, and would replace one that is."""
+        if self.is_current:
+            await self.reach(self.applied, _SECONDS_FOR_LAST_ROWS)
+        if self.committed >= self.applied:
+            await super().save_snapshot()
+
+    async def _go_on(self) -> None:
+        try:
+            await asyncio.Event().wait()
+        finally:
+            await self.reach(self.applied, _SECONDS_FOR_LAST_ROWS)
+            self.is_current = False
+
+    async def _store_is_of_this_log(self) -> bool:
+        position = self._keeper.position
+        if position.text_seq > await streams.last_sequence(self._connection, streams.TEXTS):
+            return False
+        if not position.seq:
+            return True
+        stored = await streams.fetch(self._connection, streams.LOG, position.subject)
+        return stored is not None and _position_at(stored, position.text_seq) == position
+
+    def _project(self, stored: Stored, event: AnyEvent) -> None:
+        if stored.seq > self.committed:
+            self._projection.add(stored.seq, event, self.state)
+            self._events_waiting += 1
+
+    async def _hold_back(self) -> None:
+        """One batch fills while the one before it is written."""
+        if self._events_waiting:
+            self._has_rows.set()
+        if self._events_waiting >= EVENTS_A_BATCH:
+            self._is_urgent.set()
+            await self.until(lambda: not self._events_waiting)
+
+    async def _write(self) -> None:
+        while True:
+            await self._has_rows.wait()
+            with suppress(TimeoutError):
+                async with asyncio.timeout(GATHER_SECONDS if self.is_current else None):
+                    await self._is_urgent.wait()
+            batch, self._projection = self._projection.finish(), Projection()
+            last = self._last if self._events_waiting else None
+            self._events_waiting = 0
+            self._has_rows.clear()
+            self.wake()
+            self._is_urgent.clear()
+            await self._reach_texts()
+            await self._commit(batch, last)
+            self.wake()
+
+    async def _commit(self, batch: Batch, last: Stored | None) -> None:
+        texts, self._texts, self._text_bytes = self._texts, [], 0
+        reached = last and _position_at(last, self._text_seq)
+        await self._keeper.write(
+            batch, texts, reached or Position(text_seq=self._text_seq), scrub=self.is_current
+        )
+
+    async def _follow_texts(self) -> None:
+        batches = feed.follow(self._connection, streams.TEXTS, self._text_seq)
+        async with aclosing(batches):
+            async for batch in batches:
+                for _, subject, data in batch:
+                    text = data.decode(errors="replace")
+                    self._texts.append({"id": text_id_of(subject), "text": text})
+                    self._text_bytes += len(data)
+                self._text_seq = batch[-1].seq
+                if self._text_bytes >= TEXT_BYTES_A_BATCH:
+                    await self._commit(Batch(), None)
+                self._texts_moved.set()
+
+    async def _reach_texts(self) -> None:
+        """A text is stored before the event that names it."""
+        last = await streams.last_sequence(self._connection, streams.TEXTS)
+        while self._text_seq < last:
+            self._texts_moved.clear()
+            try:
+                async with asyncio.timeout(0.05):
+                    await self._texts_moved.wait()
+            except TimeoutError:
+                # The last ones may have been erased, and then they never come.
+                if not await streams.has_more(self._connection, streams.TEXTS, self._text_seq):
+                    return
+
+
+def _position_at(stored: Stored, text_seq: int) -> Position:
+    return Position(stored.seq, stored.subject, hashlib.blake2b(stored.data).hexdigest(), text_seq)

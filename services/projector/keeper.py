@@ -1,0 +1,126 @@
+"""Keeps DuckDB off the event loop: one thread for the store, others for the operator's queries."""
+
+import asyncio
+import secrets
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import TypeVar
+
+import duckdb
+from msgspec.structs import replace
+
+from contracts.cards import Query, Rows
+from contracts.problems import Problem
+from projections.batch import Batch, Row
+from projections.database import Connection
+from projections.query import Reading
+from projections.store import Position, Store
+
+QUERIES_AT_ONCE = 8
+_SECONDS_BETWEEN_PAGES = 60
+
+_Result = TypeVar("_Result")
+
+
+class Keeper:
+    def __init__(self) -> None:
+        self._thread = ThreadPoolExecutor(1, "store")
+        self._query_threads = ThreadPoolExecutor(QUERIES_AT_ONCE, "query")
+        self._store: Store | None = None
+        self._running: set[Reading] = set()
+        self._between_pages: dict[str, Reading] = {}
+
+    @property
+    def position(self) -> Position:
+        return self._store.position if self._store else Position()
+
+    async def open(self, file: Path) -> None:
+        def open_store() -> None:
+            self._store = Store(file)
+
+        await asyncio.wrap_future(self._thread.submit(open_store))
+
+    async def close(self) -> None:
+        await asyncio.wrap_future(self._thread.submit(self._close))
+        self._thread.shutdown(wait=False)
+        self._query_threads.shutdown(wait=False)
+
+    async def look(self, look_up: Callable[[Connection], _Result]) -> _Result:
+        return await self._with_store(lambda store: look_up(store.connection))
+
+    async def write(self, batch: Batch, texts: list[Row], to: Position, *, scrub: bool) -> None:
+        def write(store: Store) -> None:
+            position = to if to.seq else store.position._replace(text_seq=to.text_seq)
+            try:
+                store.write(batch, texts, position)
+            except duckdb.OutOfMemoryException:
+                self._end_queries()
+                store.write(batch, texts, position)
+            if scrub:
+                self._scrub(store)
+
+        await self._with_store(write)
+
+    async def scrub(self) -> None:
+        await self._with_store(self._scrub)
+
+    async def clear(self) -> None:
+        def clear(store: Store) -> None:
+            self._end_queries()
+            store.clear()
+
+        await self._with_store(clear)
+
+    async def query(self, query: Query) -> Rows:
+        def begin(store: Store) -> Reading:
+            self._running.add(reading := Reading(store.connection, query))
+            return reading
+
+        return await self._page(await self._with_store(begin))
+
+    async def more(self, page: str) -> Rows:
+        if (reading := self._between_pages.pop(page, None)) is None:
+            raise Problem("The rest of the rows is no longer kept: run the query again.")
+        return await self._page(reading)
+
+    async def _page(self, reading: Reading) -> Rows:
+        has_more = False
+        try:
+            rows, has_more = await asyncio.wrap_future(self._query_threads.submit(reading.page))
+        finally:
+            if not has_more:
+                self._end(reading)
+        if not has_more:
+            return rows
+        page = secrets.token_hex(8)
+        self._between_pages[page] = reading
+        asyncio.get_running_loop().call_later(_SECONDS_BETWEEN_PAGES, self._abandon, page)
+        return replace(rows, more=page)
+
+    def _abandon(self, page: str) -> None:
+        if reading := self._between_pages.pop(page, None):
+            self._end(reading)
+
+    def _end(self, reading: Reading) -> None:
+        reading.close()
+        self._running.discard(reading)
+
+    def _end_queries(self) -> None:
+        """Their cursors would keep the file, and their memory, in use."""
+        for reading in self._running.copy():
+            self._end(reading)
+
+    def _scrub(self, store: Store) -> None:
+        if store.unscrubbed:
+            self._end_queries()
+            store.scrub()
+
+    def _close(self) -> None:
+        self._end_queries()
+        if self._store:
+            self._store.close()
+
+    async def _with_store(self, work: Callable[[Store], _Result]) -> _Result:
+        assert self._store, "opened first"
+        return await asyncio.wrap_future(self._thread.submit(work, self._store))

@@ -1,0 +1,156 @@
+"""The projector: owns the DuckDB file, and answers recall, search and SQL."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from typing import Any
+
+import duckdb
+import msgspec
+import nats.errors
+import structlog
+from nats.aio.msg import Msg
+
+from contracts.cards import Card, Hit, Query, Recall, Rows, Search
+from contracts.problems import Problem
+from projections import database
+from projections.recall import recall
+from projections.search import search
+from services.projector.blobs import with_content
+from services.projector.follower import Follower
+from services.projector.keeper import Keeper
+from services.runtime import streams
+from services.runtime.recall import Answer
+from services.runtime.service import Service
+
+logger = structlog.get_logger()
+
+SECONDS_TO_CATCH_UP = 12.0
+"""Less than those who ask will wait, so that they hear why there is no answer."""
+_NEED_WALLS = ("recall", "search")
+"""The only topics that the broker lets a model's service ask."""
+
+_encode = msgspec.json.Encoder(decimal_format="number").encode
+
+
+class Projector:
+    def __init__(self, service: Service, keeper: Keeper) -> None:
+        self._service, self._keeper = service, keeper
+        self._follower = self._new_follower()
+        self._wants_rebuild = asyncio.Event()
+        self._topics: dict[str, tuple[Any, Callable[[Any], Awaitable[object]]]] = {
+            "recall": (Recall, self._recall),
+            "show": (Recall, self._recall),
+            "search": (Search, self._search),
+            "find": (Search, self._search),
+            "sql": (Query, self._query),
+            "more": (str, keeper.more),
+            "rebuild": (None, self._rebuild),
+            "progress": (None, self._progress),
+        }
+
+    async def run(self) -> None:
+        service = self._service
+        await self._open()
+        await service.connection.subscribe("ask.projector.*", cb=self._take)
+        service.spawn(self._announce_when_current())
+        afresh = False
+        while True:
+            following = service.spawn(self._follower.follow(afresh=afresh))
+            try:
+                await self._wants_rebuild.wait()
+            finally:
+                following.cancel()
+                await asyncio.wait([following])
+            superseded, self._follower, afresh = self._follower, self._new_follower(), True
+            self._wants_rebuild.clear()
+            superseded.wake()
+
+    def _new_follower(self) -> Follower:
+        service = self._service
+        snapshot = service.settings.state / "snapshots" / service.role
+        service.reader = follower = Follower(service.connection, snapshot, self._keeper)
+        return follower
+
+    async def _open(self) -> None:
+        file = database.file_in(self._service.settings.state)
+        file.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
+        while True:
+            try:
+                await self._keeper.open(file)
+            except database.InUse:
+                self._service.problems["file"] = f"Another program has {file} open: close it."
+                await asyncio.sleep(0.1)
+            else:
+                self._service.problems.pop("file", None)
+                return
+
+    async def _announce_when_current(self) -> None:
+        while not await self._follower.until(lambda: self._follower.is_current, 1):
+            pass
+        await self._service.ready()
+        await self._follower.save_snapshot()
+
+    async def _take(self, message: Msg) -> None:
+        self._service.spawn(self._answer(message))
+
+    async def _answer(self, message: Msg) -> None:
+        topic = message.subject.rpartition(".")[2]
+        answer: Answer[object]
+        try:
+            kind, respond = self._topics[topic]
+            question = msgspec.json.decode(message.data, type=kind)
+            if topic in _NEED_WALLS and question.walls is None:
+                raise Problem("Only the operator reads without walls.")
+            answer = Answer(await respond(question))
+        except Problem as problem:
+            answer = Answer(problem=str(problem))
+        except duckdb.FatalException:
+            raise
+        except Exception as error:
+            logger.error("unanswered", topic=topic, exc_info=error)
+            answer = Answer(problem=f"The projector could not answer ({error}): see its log.")
+        with suppress(nats.errors.Error):
+            await message.respond(_encode(answer))
+
+    async def _catch_up(self) -> None:
+        last = await streams.last_sequence(self._service.connection, streams.LOG)
+        await self._follower.reach(last, SECONDS_TO_CATCH_UP)
+        if (done := self._follower.committed) < last:
+            raise Problem(f"The projector has read {done:,} of {last:,} events: try again shortly.")
+
+    async def _recall(self, question: Recall) -> Card | None:
+        await self._catch_up()
+        name, walls, offset = question.id, question.walls, max(0, question.offset)
+        card = await self._keeper.look(lambda rows: recall(rows, name, walls, offset))
+        if card and card.kind == "blob":
+            content = await self._service.texts.get_blob(card.id)
+            return await asyncio.to_thread(with_content, card, content, offset)
+        return card
+
+    async def _search(self, question: Search) -> list[Hit]:
+        await self._catch_up()
+        return await self._keeper.look(
+            lambda rows: search(rows, question.query, question.walls, question.limit)
+        )
+
+    async def _query(self, question: Query) -> Rows:
+        await self._catch_up()
+        return await self._keeper.query(question)
+
+    async def _rebuild(self, _nothing: None) -> None:
+        superseded = self._follower
+        self._wants_rebuild.set()
+        await superseded.until(lambda: self._follower is not superseded)
+
+    async def _progress(self, _nothing: None) -> tuple[int, bool]:
+        """How far it has read, and whether it has reached the end."""
+        return self._follower.applied, self._follower.is_current
+
+
+async def run(service: Service) -> None:
+    keeper = Keeper()
+    try:
+        await Projector(service, keeper).run()
+    finally:
+        await keeper.close()
