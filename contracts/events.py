@@ -19,12 +19,14 @@ AnyEvent = (
     | decisions.Deferred
     | dispatches.Assigned
     | dispatches.Dispatched
+    | steps.Began
     | steps.Heard
     | steps.Replied
     | steps.ToolAnswered
     | steps.JobStarted
     | steps.JobEnded
     | steps.Compacted
+    | steps.Reclaimed
     | steps.Touched
     | steps.Followed
     | steps.HandedBack

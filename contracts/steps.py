@@ -37,32 +37,60 @@ class Step(Event, frozen=True, kw_only=True):
     ticket: str
     spills: tuple[str, ...] = ()
     """Texts and blobs that this step stored and its text only names, such as a long output."""
+    delegate: str = ""
+    """The job of the sub-worker in whose conversation it stands; empty for the worker's own."""
+
+
+class Began(Step, frozen=True, kw_only=True):
+    """The ticket's directory is ready for this round."""
+
+    round: int
+    runner: str
+    base_branch: str
+    briefing: TextId
+    """What the worker is told of the team, the repository and the ticket."""
+    text: TextId = ""
+    """What has changed in the directory since the last round."""
 
 
 class Heard(Step, frozen=True, kw_only=True):
-    """Inputs up to this number are now in the transcript, as `text`."""
+    """Inputs up to this number are now in the transcript, as `text`.
+
+    One that is caused by a trigger holds a person's request, and outlasts compaction.
+    """
 
     upto: int
     text: TextId
+    images: tuple[Attachment, ...] = ()
 
 
 class Replied(Step, frozen=True, kw_only=True):
     """The model's message as JSON, with its reasoning and tool calls; caused by the call."""
 
     text: TextId
+    saw: int = 0
+    """The last step in the request. Later ones came while the model thought."""
 
 
 class ToolAnswered(Step, frozen=True, kw_only=True):
+    """With no `call`, it answers a reply that called no tool."""
+
     tool: str
     call: str
     text: TextId
     failed: bool = False
     fingerprint: str = ""
     """A digest of the tool and its arguments, so that repetition shows without reading texts."""
+    images: tuple[Attachment, ...] = ()
+    refused_hosts: tuple[str, ...] = ()
+    objection: str = ""
+    """Why a report was sent back. The worker overrules it by reporting the same again."""
 
 
 class JobStarted(Step, frozen=True, kw_only=True):
     job: str
+    task: TextId = ""
+    """Set when the job is a sub-worker's, and not a command."""
 
 
 class JobEnded(Step, frozen=True, kw_only=True):
@@ -70,10 +98,20 @@ class JobEnded(Step, frozen=True, kw_only=True):
 
     job: str
     text: TextId
+    failed: bool = False
+    refused_hosts: tuple[str, ...] = ()
 
 
 class Compacted(Step, frozen=True, kw_only=True):
+    """`text` takes the place of the steps up to number `upto`, but for those `kept`."""
+
     text: TextId
+    upto: int = 0
+    kept: tuple[int, ...] = ()
+
+
+class Reclaimed(Step, frozen=True, kw_only=True):
+    """The ticket's directory was deleted. A later round builds it again."""
 
 
 class Touched(Step, frozen=True, kw_only=True):

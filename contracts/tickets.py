@@ -61,6 +61,7 @@ class Ticket(Value, frozen=True, kw_only=True):
 
     executor: str = ""
     runner: str = ""
+    has_directory: bool = False
     round: int = 0
     steps: int = 0
     last_step: float = 0.0
@@ -191,6 +192,8 @@ def dispatched(ticket: Ticket, event: Dispatched, cause: Trigger | None) -> Tick
 def stepped(ticket: Ticket, step: steps.Step) -> Ticket:
     ticket = replace(ticket, steps=ids.number_of(step.id), last_step=step.time)
     match step:
+        case steps.Began() | steps.Reclaimed():
+            return replace(ticket, has_directory=isinstance(step, steps.Began))
         case steps.Heard():
             return replace(ticket, heard=max(ticket.heard, step.upto))
         case steps.JobStarted():

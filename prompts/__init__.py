@@ -19,3 +19,9 @@ def _templates() -> jinja2.Environment:
 def render(template: str, /, **values: object) -> str:
     """`prompts/<template>.md`, filled in. A missing value raises."""
     return _templates().get_template(f"{template}.md").render(values).strip()
+
+
+def passage(template: str, name: str, /, **values: object) -> str:
+    """One macro of a template that holds many short passages."""
+    macro = getattr(_templates().get_template(f"{template}.md").module, name)
+    return str(macro(**values)).strip()
