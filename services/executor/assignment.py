@@ -1,0 +1,98 @@
+"""One ticket as this executor holds it: its state, its journal and its runner."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from typing import TypeVar
+
+from contracts.tickets import Ticket
+from services.executor.journal import Journal
+from services.executor.transcript import Transcript
+from services.runtime.hands import Hands, RunnerOffline
+from services.runtime.model_messages import BYTES_A_TOKEN
+from services.runtime.models import Models
+from services.runtime.service import Service
+
+LONGEST_RESULT_BYTES = 50_000
+_RESULTS_A_WINDOW = 8
+_FIRST_RETRY_SECONDS, _LONGEST_RETRY_SECONDS = 0.1, 2.0
+
+_Result = TypeVar("_Result")
+
+
+class Assignment:
+    def __init__(self, service: Service, models: Models, ticket: str) -> None:
+        self.service = service
+        self.models = models
+        self.texts = service.texts
+        self.id = ticket
+        self.journal = Journal(service, ticket, self.wake)
+        self.erasures = 0
+        self._changed = asyncio.Event()
+
+    @property
+    def ticket(self) -> Ticket:
+        return self.service.state.tickets[self.id]
+
+    @property
+    def transcript(self) -> Transcript:
+        return self.journal.transcript
+
+    @property
+    def hands(self) -> Hands:
+        return Hands(self.service.connection, self.ticket.runner, self.id)
+
+    @property
+    def is_called(self) -> bool:
+        """Whether an input waits that the worker should read at once."""
+        return any(each.content.wakes for each in self.ticket.unheard)
+
+    async def window(self) -> int:
+        """The most tokens that a request should have."""
+        traits = await self.models.traits()
+        return min(traits.window, self.service.settings.workers.context_tokens)
+
+    async def room(self) -> int:
+        """The most bytes that one result should have."""
+        return min(await self.window() * BYTES_A_TOKEN // _RESULTS_A_WINDOW, LONGEST_RESULT_BYTES)
+
+    def forget(self) -> None:
+        """Drops the transcript, which may hold a text that was erased."""
+        self.journal = Journal(self.service, self.id, self.wake)
+
+    def wake(self) -> None:
+        self._changed.set()
+        self._changed = asyncio.Event()
+
+    async def until(self, condition: Callable[[], object], seconds: float | None = None) -> bool:
+        """Tests it only when this ticket changes, so that a hundred tickets do not all wake."""
+        try:
+            async with asyncio.timeout(seconds):
+                while not condition():
+                    await self._changed.wait()
+        except TimeoutError:
+            return False
+        return True
+
+    async def unless(
+        self, condition: Callable[[], object], work: Awaitable[_Result]
+    ) -> _Result | None:
+        """The work's result, or None if it was cancelled because the condition came to hold."""
+        working = asyncio.ensure_future(work)
+        working.add_done_callback(lambda _: self.wake())
+        try:
+            await self.until(lambda: working.done() or condition())
+        finally:
+            working.cancel()
+            await asyncio.wait([working])
+        return None if working.cancelled() else working.result()
+
+
+async def patiently(ask: Callable[[], Awaitable[_Result]]) -> _Result:
+    """Waits out a runner's absence. The dispatcher decides when that has lasted too long."""
+    pause = _FIRST_RETRY_SECONDS
+    while True:
+        try:
+            return await ask()
+        except RunnerOffline:
+            await asyncio.sleep(pause)
+            pause = min(pause * 2, _LONGEST_RETRY_SECONDS)

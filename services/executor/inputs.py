@@ -1,0 +1,134 @@
+"""Words a ticket's briefing and inputs. People's own words are passed on unchanged."""
+
+from collections.abc import AsyncIterator
+from datetime import UTC, datetime
+from itertools import groupby
+from typing import NamedTuple
+
+import msgspec
+
+import prompts
+from contracts import runner as wire
+from contracts.dispatches import Notice
+from contracts.policy import Wording
+from contracts.tickets import Input, Message, Ticket
+from contracts.triggers import Attachment, Pull
+from services.executor.assignment import Assignment
+from services.executor.words import clipped, fenced, quoted
+
+IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
+MOST_IMAGES = 6
+_ROOMS_A_REQUEST = 3
+
+
+class Worded(NamedTuple):
+    upto: int
+    text: str
+    request: str = ""
+    images: tuple[Attachment, ...] = ()
+
+
+def anothers_pull(ticket: Ticket) -> Pull | None:
+    """The open pull request on which the ticket was asked for."""
+    pull = ticket.origin.pull
+    return pull if pull and pull.state == "open" else None
+
+
+async def briefing(assignment: Assignment, prepared: wire.Prepared) -> str:
+    """Holds nothing that changes from round to round, since a change costs the cached prefix."""
+    ticket, texts, room = assignment.ticket, assignment.texts, await assignment.room()
+    return prompts.render(
+        "worker/briefing",
+        ticket=ticket,
+        title=quoted(await texts.get(ticket.title)),
+        scope=quoted(scope) if (scope := await texts.get(ticket.mandate.scope)) else "",
+        policy=await _policy(assignment),
+        pull=anothers_pull(ticket),
+        prepared=prepared,
+        instructions=clipped(prepared.instructions, room),
+        template=fenced(clipped(prepared.pull_request_template, room // 4)),
+    )
+
+
+async def unheard(assignment: Assignment) -> AsyncIterator[Worded]:
+    """Each request stands alone, so that compaction can keep it and drop what came with it."""
+    ticket, room = assignment.ticket, await assignment.room()
+    for is_request, run in groupby(ticket.unheard, _is_request):
+        inputs = list(run)
+        if not is_request:
+            texts = [await _aside(assignment, each, room // len(inputs)) for each in inputs]
+            yield Worded(inputs[-1].number, "\n\n".join(texts))
+            continue
+        for each in inputs:
+            assert isinstance(each.content, Message)
+            trigger = each.content.trigger
+            images = tuple(a for a in trigger.attachments if a.media_type in IMAGE_TYPES)
+            sees = (await assignment.models.traits()).sees_images
+            text = await _message(
+                assignment, each, room * _ROOMS_A_REQUEST, await _question(assignment, each)
+            )
+            yield Worded(each.number, text, trigger.id, images[:MOST_IMAGES] if sees else ())
+
+
+def _is_request(each: Input) -> bool:
+    return isinstance(each.content, Message) and each.content.wakes
+
+
+async def _question(assignment: Assignment, each: Input) -> str:
+    """An answer such as "B" must still make sense once the question has been compacted away."""
+    report = assignment.ticket.report
+    if not report or report.state != "question" or each.number <= report.read:
+        return ""
+    return quoted(
+        "\n".join(filter(None, await assignment.texts.get_all(report.message, report.options)))
+    )
+
+
+async def _aside(assignment: Assignment, each: Input, room: int) -> str:
+    if isinstance(each.content, Notice):
+        return await _notice(assignment, each.content, room)
+    return await _message(assignment, each, room)
+
+
+async def _message(assignment: Assignment, each: Input, room: int, question: str = "") -> str:
+    message = each.content
+    assert isinstance(message, Message)
+    trigger, texts = message.trigger, assignment.texts
+    text = clipped(await texts.get(trigger.text), room, trigger.id)
+    context = clipped(await texts.get(trigger.context), room // 2, trigger.context)
+    instructs = message.wakes and message.standing != "outsider"
+    return prompts.render(
+        "worker/message",
+        trigger=trigger,
+        author=quoted(trigger.actor.name[:60]),
+        time=datetime.fromtimestamp(each.time, UTC).strftime("%Y-%m-%d %H:%M UTC"),
+        instructs=instructs,
+        outsider=message.standing == "outsider",
+        text=text if instructs else quoted(text),
+        context=context and quoted(context),
+        question=question,
+        attachments=[(a.blob, quoted(a.name[:100])) for a in trigger.attachments],
+    )
+
+
+async def _notice(assignment: Assignment, notice: Notice, room: int) -> str:
+    began = assignment.transcript.began
+    return prompts.render(
+        "worker/notice",
+        notice=notice,
+        text=fenced(clipped(await assignment.texts.get(notice.text), room, notice.about)),
+        base=began.base_branch if began else "",
+        other=assignment.service.state.tickets.get(notice.about),
+        policy=await _policy(assignment) if notice.name == "policy_changed" else "",
+    )
+
+
+async def _policy(assignment: Assignment) -> str:
+    policy = assignment.service.state.policy
+    try:
+        spelled = await assignment.texts.get(policy.wording if policy else "")
+        wording = msgspec.json.decode(spelled, type=Wording)
+    except msgspec.DecodeError:
+        wording = Wording()  # There is none, or it was erased.
+    rules = {n: words for n, words in wording.rules.items() if n in assignment.ticket.mandate.rules}
+    return prompts.render("worker/policy", team=wording.team, rules=rules)

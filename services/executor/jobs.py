@@ -1,0 +1,60 @@
+"""Commands that outlasted a moment: waiting for their ends, and ending them."""
+
+import asyncio
+
+from contracts import runner as wire
+from services.executor import results
+from services.executor.assignment import Assignment, patiently
+from services.runtime.hands import RunnerRefused
+
+WAIT_SECONDS = 5.0
+"""A request that a dying runner took is only repeated after this and the client's grace."""
+
+
+def commands(assignment: Assignment) -> list[str]:
+    transcript = assignment.transcript
+    return [job for job in transcript.job_started if job not in transcript.delegates]
+
+
+async def outcome_of(assignment: Assignment, job: str) -> wire.Outcome:
+    while True:
+        try:
+            progress = await patiently(lambda: assignment.hands.wait(job, WAIT_SECONDS))
+        except RunnerRefused:
+            return wire.Outcome("unknown")
+        if isinstance(progress, wire.Outcome):
+            return progress
+
+
+async def watch(assignment: Assignment) -> None:
+    """For ever, in a round and between rounds: stores the end of each command."""
+    watched: set[str] = set()
+
+    async def see_out(job: str) -> None:
+        outcome = await outcome_of(assignment, job)
+        result = await results.of_command(assignment, job, outcome, late=True)
+        await results.store_job_end(assignment, job, result)
+        watched.remove(job)
+
+    async with asyncio.TaskGroup() as tasks:
+        while await assignment.until(lambda: not watched.issuperset(commands(assignment))):
+            for job in set(commands(assignment)) - watched:
+                watched.add(job)
+                tasks.create_task(see_out(job))
+
+
+async def kill(assignment: Assignment, job: str) -> None:
+    """Returns once its end is stored."""
+    if job in assignment.transcript.delegates:
+        await results.store_job_end(assignment, job, results.refusal("job_stopped", job=job))
+    else:
+        await patiently(lambda: assignment.hands.kill(job))
+        await assignment.until(lambda: job not in assignment.transcript.job_started)
+
+
+async def abandon(assignment: Assignment) -> None:
+    """Records that whatever was under way will have no result, so that none of it runs again."""
+    for job in assignment.ticket.jobs:
+        await results.store_job_end(assignment, job, results.refusal("job_stopped", job=job))
+    for call in list(assignment.transcript.own.open.values()):
+        await results.store_answer(assignment, call, results.refusal("cut_short"))

@@ -1,0 +1,217 @@
+"""The built-in worker: ask the model, do what it calls for, and ask again.
+
+Each turn begins from the transcript alone, so it is the same after a crash as before.
+"""
+
+import asyncio
+from itertools import groupby
+
+import msgspec
+from msgspec import Struct
+
+import prompts
+from contracts import steps
+from contracts.dispatches import Notice
+from contracts.problems import Problem
+from services.executor import compaction, delivery, desk, jobs, results, tools, workbench
+from services.executor.results import Result, refusal
+from services.executor.rounds import Round
+from services.executor.transcript import Conversation
+from services.executor.words import clipped, fenced, said
+from services.runtime.hands import RunnerRefused
+from services.runtime.model_messages import Reply, ToolCall, estimate_tokens, system
+from services.runtime.models import ModelProblem, Overflow
+
+MOST_DELEGATES = 6
+_SHARE_FOR_INPUT = 0.85
+_MOST_OVERFLOWS = 4
+_MOST_EMPTY_REPLIES = 3
+
+
+async def work(round: Round) -> None:
+    assignment = round.assignment
+    async with asyncio.TaskGroup() as tasks:
+        worker = _Worker(round, assignment.transcript.own)
+        if _must_restart(round):
+            await worker.restart()
+        delegating = tasks.create_task(_run_delegates(round))
+        while assignment.ticket.at_work:
+            await worker.turn()
+        delegating.cancel()
+
+
+def _must_restart(round: Round) -> bool:
+    notices = (each.content for each in round.assignment.ticket.unheard)
+    return any(isinstance(each, Notice) and each.name == "restart" for each in notices)
+
+
+async def _run_delegates(round: Round) -> None:
+    assignment, delegates = round.assignment, round.assignment.transcript.delegates
+    started: set[str] = set()
+
+    async def run(job: str) -> None:
+        delegate = _Worker(round, delegates[job], job)
+        while job in delegates:
+            await delegate.turn()
+
+    async with asyncio.TaskGroup() as tasks:
+        while await assignment.until(lambda: not started.issuperset(delegates)):
+            for job in set(delegates) - started:
+                started.add(job)
+                tasks.create_task(assignment.unless(lambda j=job: j not in delegates, run(job)))  # type: ignore[misc]
+
+
+class _Worker:
+    """The ticket's worker or, with `delegate`, one of its sub-workers."""
+
+    def __init__(self, round: Round, conversation: Conversation, delegate: str = "") -> None:
+        self._round = round
+        self._assignment = round.assignment
+        self._conversation = conversation
+        self._delegate = delegate
+        self._offered = tools.DELEGATE if delegate else tools.WORKER
+        self._tools = [tools.offer(name) for name in self._offered]
+        self._role = prompts.render("worker/delegate" if delegate else "worker/role")
+        self._share = _SHARE_FOR_INPUT
+        self._empty_replies = 0
+
+    async def turn(self) -> None:
+        reply = self._conversation.reply
+        if reply is None:
+            await self._think()
+        elif reply.calls:
+            self._empty_replies = 0
+            await self._act()
+        elif result := await self._take_text(reply):
+            await self._answer(ToolCall("", "report", reply.text), result)
+
+    async def restart(self) -> None:
+        for job in self._assignment.ticket.jobs:
+            await jobs.kill(self._assignment, job)
+        await jobs.abandon(self._assignment)
+        await self._compact(await self._assignment.window() // 2, afresh=True)
+
+    async def _think(self) -> None:
+        assignment, conversation = self._assignment, self._conversation
+        overflows = 0
+        while True:
+            if not self._delegate:
+                await self._round.hear()
+            briefing = system(f"{self._role}\n\n{assignment.transcript.briefing}")
+            fixed = estimate_tokens([briefing], self._tools)
+            window = await assignment.window()
+            limit = max(int(window * self._share) - fixed, 1_000)
+            if conversation.tokens > limit:
+                await self._compact(limit)
+            saw, request = assignment.transcript.steps, [briefing, *conversation.messages]
+            try:
+                answer = await assignment.models.ask(request, self._tools, ticket=assignment.id)
+                break
+            except Overflow:
+                overflows += 1
+                if overflows == _MOST_OVERFLOWS:
+                    raise
+                self._share = (fixed + conversation.tokens * 0.7) / window
+        await assignment.journal.write(
+            steps.Replied,
+            cause=answer.call,
+            delegate=self._delegate,
+            text=await assignment.texts.put(msgspec.json.encode(answer.reply).decode()),
+            saw=saw,
+        )
+
+    async def _compact(self, tokens: int, *, afresh: bool = False) -> None:
+        await compaction.compact(
+            self._assignment, self._conversation, self._delegate, tokens, afresh=afresh
+        )
+
+    async def _take_text(self, reply: Reply) -> Result | None:
+        """A reply that calls no tool is a report: `waiting` while jobs run, otherwise `ready`."""
+        assignment, conversation = self._assignment, self._conversation
+        has_jobs = assignment.ticket.jobs or assignment.transcript.last_job_end > conversation.saw
+        waits = bool(has_jobs) and not self._delegate
+        if reply.cut_off or not (reply.text.strip() or waits):
+            self._empty_replies += 1
+            if self._empty_replies > _MOST_EMPTY_REPLIES:
+                raise ModelProblem("The model keeps giving empty or unfinished replies.")
+            return refusal("cut_off" if reply.cut_off else "empty")
+        if self._delegate:
+            text = fenced(clipped(reply.text, await assignment.room(), conversation.replied))
+            result = Result(said("delegate_ended", job=self._delegate, text=text))
+            await results.store_job_end(assignment, self._delegate, result)
+            return None
+        report = tools.Report("waiting" if waits else "ready", reply.text)
+        return await delivery.deliver(self._round, conversation.replied, report, conversation.saw)
+
+    async def _act(self) -> None:
+        calls = sorted(self._conversation.open.items(), key=lambda each: each[1].name == "report")
+        for at_once, run in groupby(calls, lambda each: each[1].name in tools.SIDE_BY_SIDE):
+            if at_once:
+                async with asyncio.TaskGroup() as tasks:
+                    for job, call in run:
+                        tasks.create_task(self._call(job, call))
+            else:
+                for job, call in run:
+                    await self._call(job, call)
+
+    async def _call(self, job: str, call: ToolCall) -> None:
+        if job not in self._conversation.open:
+            return
+        try:
+            result = await self._result(job, tools.parse(call, self._offered))
+        except tools.Malformed as error:
+            is_cut = self._conversation.reply and self._conversation.reply.cut_off
+            result = refusal("cut_off") if is_cut else Result(str(error), failed=True)
+        except RunnerRefused as refused:
+            if refused.cause != "unfinished":
+                raise
+            result = refusal("problem", reason=str(refused))
+        except Problem as problem:
+            result = refusal("problem", reason=str(problem))
+        if result:
+            await self._answer(call, result)
+
+    async def _result(self, job: str, call: Struct) -> Result | None:
+        round, assignment = self._round, self._assignment
+        match call:
+            case tools.Shell() if self._delegate:
+                return await workbench.shell_to_its_end(round, job, call, self._delegate)
+            case tools.Shell():
+                return await workbench.shell(round, job, call)
+            case tools.Read():
+                return await workbench.read(round, call)
+            case tools.Edit():
+                return await workbench.edit(round, job, call)
+            case tools.Write():
+                return await workbench.write(round, job, call)
+            case tools.Kill():
+                return await workbench.kill(round, call)
+            case tools.Recall():
+                return await desk.recall(assignment, call)
+            case tools.Search():
+                return await desk.search(assignment, call)
+            case tools.Follow():
+                return await desk.follow(assignment, call)
+            case tools.HandBack():
+                return await desk.hand_back(assignment, call)
+            case tools.Delegate():
+                return await self._hand_on(job, call)
+        assert isinstance(call, tools.Report)
+        if call.state == "ready" and self._conversation.slipped:
+            return refusal("slipped")
+        return await delivery.deliver(round, job, call, self._conversation.saw)
+
+    async def _hand_on(self, job: str, call: tools.Delegate) -> Result | None:
+        """The sub-worker's end answers the call, unless the worker has something to read first."""
+        assignment, delegates = self._assignment, self._assignment.transcript.delegates
+        if job not in delegates:
+            task = await assignment.texts.put(call.task)
+            if not await assignment.journal.write(
+                steps.JobStarted, lambda: len(delegates) >= MOST_DELEGATES, job=job, task=task
+            ):
+                return refusal("too_many_delegates", most=MOST_DELEGATES)
+        await assignment.until(lambda: job not in delegates or assignment.is_called)
+        return Result(said("running", job=job, output="")) if job in delegates else None
+
+    async def _answer(self, call: ToolCall, result: Result) -> None:
+        await results.store_answer(self._assignment, call, result, self._delegate)

@@ -1,0 +1,121 @@
+"""What a tool call or a job came to, in a model's words, and how that is stored."""
+
+from msgspec import Struct
+
+from contracts import ids, steps
+from contracts import runner as wire
+from contracts.triggers import Attachment
+from services.executor.assignment import Assignment
+from services.executor.words import clipped, fenced, said, size
+from services.runtime.model_messages import ToolCall
+
+MOST_FILES_KEPT = 500
+
+
+class Result(Struct, frozen=True):
+    text: str
+    failed: bool = False
+    images: tuple[Attachment, ...] = ()
+    spills: tuple[str, ...] = ()
+    refused_hosts: tuple[str, ...] = ()
+    objection: str = ""
+    files: tuple[str, ...] | None = None
+    """All that now differ from the base, if the runner said."""
+    job: str = ""
+    """The runner's job, whose result it may drop once this is stored."""
+
+
+def refusal(name: str, /, **values: object) -> Result:
+    return Result(said(name, **values), failed=True)
+
+
+async def of_command(
+    assignment: Assignment, job: str, outcome: wire.Outcome, *, late: bool = False
+) -> Result:
+    """`late`: it comes as a message, and not as the call's own result."""
+    room, output, spill = await assignment.room(), outcome.head, ""
+    if outcome.tail or size(output) > room:
+        whole = outcome.spill or output
+        spill = await assignment.texts.put(whole)
+        output = clipped(whole, min(room, size(outcome.head + outcome.tail)), spill)
+    text = said(
+        "command",
+        job=job if late else "",
+        outcome=outcome,
+        output=fenced(output) if late else output,
+    )
+    return Result(
+        text,
+        failed=not outcome.passed,
+        spills=(spill,) if spill else (),
+        refused_hosts=outcome.refused_hosts,
+        files=outcome.changed_files if outcome.ending == "exited" else None,
+        job=job,
+    )
+
+
+def of_checks(checks: tuple[wire.Check, ...], room: int) -> str:
+    failed = [check for check in checks if not check.outcome.passed]
+
+    def worded(check: wire.Check) -> str:
+        outcome = check.outcome
+        output = "\n".join(filter(None, (outcome.head, outcome.tail and said("cut"), outcome.tail)))
+        output = fenced(clipped(output, room // len(failed)))
+        return f"$ {check.command}\n{said('command', job='', outcome=outcome, output=output)}"
+
+    return "\n\n".join(map(worded, failed))
+
+
+async def store_answer(
+    assignment: Assignment, call: ToolCall, result: Result, delegate: str = ""
+) -> None:
+    """A call with no id stands for a reply that called no tool."""
+    conversation = assignment.transcript.conversation(delegate)
+    await assignment.journal.write(
+        steps.ToolAnswered,
+        unless=lambda: not conversation or (call.id and not conversation.job_of(call.id)),
+        delegate=delegate,
+        tool=call.name[:64],
+        call=call.id,
+        fingerprint=ids.digest(call.name, call.arguments),
+        images=result.images,
+        objection=result.objection,
+        **await _facts(assignment, result),
+    )
+    await _settle(assignment, result)
+
+
+async def store_job_end(assignment: Assignment, job: str, result: Result) -> None:
+    await assignment.journal.write(
+        steps.JobEnded,
+        unless=lambda: job not in assignment.ticket.jobs,
+        job=job,
+        **await _facts(assignment, result),
+    )
+    await _settle(assignment, result)
+
+
+async def store_files(assignment: Assignment, files: tuple[str, ...]) -> None:
+    files = files[:MOST_FILES_KEPT]
+    await assignment.journal.write(
+        steps.Touched, unless=lambda: files == assignment.ticket.files, files=files
+    )
+
+
+async def _facts(assignment: Assignment, result: Result) -> dict[str, object]:
+    text, known = result.text, set(assignment.ticket.files)
+    if new := [path for path in (result.files or ())[:MOST_FILES_KEPT] if path not in known]:
+        text += "\n" + said("files_grew", new=new, total=len(result.files or ()))
+    return {
+        "text": await assignment.texts.put(text),
+        "failed": result.failed,
+        "spills": result.spills,
+        "refused_hosts": result.refused_hosts,
+    }
+
+
+async def _settle(assignment: Assignment, result: Result) -> None:
+    if result.job:
+        await assignment.hands.acknowledge(result.job)
+    if result.files is not None:
+        await store_files(assignment, result.files)

@@ -1,0 +1,130 @@
+"""A round's life cycle, whatever does the thinking: prepare, hear inputs, end with a report."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from typing import TypeVar
+
+from contracts import runner as wire
+from contracts import steps
+from services.executor import inputs, results
+from services.executor.assignment import Assignment, patiently
+from services.executor.words import said
+from services.runtime.hands import Hands, RunnerRefused
+from services.runtime.models import ModelProblem, OverBudget
+
+Agent = Callable[["Round"], Awaitable[None]]
+"""Works until `delivery.deliver` accepts a report. It may raise `OverBudget` or `ModelProblem`."""
+
+_Result = TypeVar("_Result")
+
+
+class Round:
+    def __init__(self, assignment: Assignment) -> None:
+        self.assignment = assignment
+        self._preparing = asyncio.Lock()
+        self._is_prepared = False
+
+    async def run(self, agent: Agent) -> None:
+        ticket, transcript = self.assignment.ticket, self.assignment.transcript
+        began = transcript.began
+        if began and began.runner == ticket.runner:
+            self._is_prepared = began.round == ticket.round or transcript.waits_for_jobs
+        fault: tuple[steps.Fault, Exception] | None = None
+        try:
+            async with asyncio.TaskGroup() as tasks:
+                # Once it has been briefed, the worker can think while the runner fetches.
+                preparing = tasks.create_task(self.prepared())
+                if not began:
+                    await preparing
+                await agent(self)
+        except* (OverBudget, ModelProblem, RunnerRefused) as group:
+            fault = _fault(group)
+        if fault:
+            message = await self.assignment.texts.put(str(fault[1]))
+            await self.end(state="failed", fault=fault[0], message=message)
+
+    async def prepared(self) -> None:
+        async with self._preparing:
+            if not self._is_prepared:
+                await self._prepare()
+                self._is_prepared = True
+
+    async def use(self, ask: Callable[[Hands], Awaitable[_Result]]) -> _Result:
+        """Asks the runner, once the directory is ready."""
+        await self.prepared()
+        try:
+            return await patiently(lambda: ask(self.assignment.hands))
+        except RunnerRefused as refusal:
+            if refusal.cause not in ("unprepared", "stopped"):
+                raise
+        # If a person stopped it, this is cancelled as soon as the log says so.
+        await self.assignment.service.reader.catch_up()
+        await self.assignment.until(lambda: self.assignment.ticket.at_work)
+        self._is_prepared = False
+        await self.prepared()
+        return await patiently(lambda: ask(self.assignment.hands))
+
+    async def hear(self) -> list[str]:
+        """Puts the waiting inputs into the transcript, which is when they count as read."""
+        assignment, heard = self.assignment, []
+        async for worded in inputs.unheard(assignment):
+            await assignment.journal.write(
+                steps.Heard,
+                cause=worded.request,
+                upto=worded.upto,
+                text=await assignment.texts.put(worded.text),
+                images=worded.images,
+            )
+            heard.append(worded.text)
+        return heard
+
+    async def end(self, unless: Callable[[], object] = bool, **facts: object) -> bool:
+        assignment = self.assignment
+        return await assignment.journal.write(
+            steps.Reported, unless, read=assignment.ticket.heard, **facts
+        )
+
+    async def _prepare(self) -> None:
+        assignment, texts = self.assignment, self.assignment.texts
+        ticket, transcript = assignment.ticket, assignment.transcript
+        earlier, change, pull = transcript.began, transcript.change, inputs.anothers_pull(ticket)
+        work = wire.Prepare(
+            repo=ticket.repo,
+            branch=ticket.branch,
+            base=pull.base if pull else None,
+            start=pull.ref if pull else None,
+            last_commit=change.commit if change else None,
+        )
+
+        async def load_bundle() -> bytes:
+            return (change and await texts.get_blob(change.bundle)) or b""
+
+        job = f"prepare-{ticket.round}-{earlier.id if earlier else 0}"
+        prepared = await patiently(lambda: assignment.hands.prepare(job, work, load_bundle))
+        briefing = await inputs.briefing(assignment, prepared)
+        is_same = earlier is not None and briefing == transcript.briefing
+        news = said(
+            "directory",
+            prepared=prepared,
+            rebuilt=prepared.created and earlier is not None,
+            merged=bool(ticket.pull and ticket.pull.state == "merged" and prepared.behind_base),
+            failures=results.of_checks(prepared.failures, await assignment.room()),
+        )
+        await assignment.journal.write(
+            steps.Began,
+            round=ticket.round,
+            runner=ticket.runner,
+            base_branch=prepared.base,
+            briefing=earlier.briefing if earlier and is_same else await texts.put(briefing),
+            text=await texts.put(news),
+        )
+        await assignment.hands.acknowledge(job)
+        await results.store_files(assignment, prepared.changed_files)
+
+
+def _fault(error: Exception) -> tuple[steps.Fault, Exception]:
+    if isinstance(error, ExceptionGroup):
+        return _fault(error.exceptions[0])
+    if isinstance(error, OverBudget):
+        return error.budget, error
+    return "model" if isinstance(error, ModelProblem) else "preparation", error

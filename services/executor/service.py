@@ -1,0 +1,45 @@
+"""The executor: runs the worker of each ticket that is assigned to it."""
+
+from contracts.events import AnyEvent
+from contracts.oversight import Commanded, Erased, Parked
+from services.executor import loop, reclaiming
+from services.executor.assignment import Assignment
+from services.executor.attendance import attend
+from services.runtime.models import Models
+from services.runtime.service import Service
+from services.runtime.streams import Stored
+
+
+async def run(service: Service) -> None:
+    models = Models(service, lambda: service.settings.models.worker)
+    await service.read_log()
+    service.reader.observers.append(_Executor(service, models).observe)
+    service.spawn(reclaiming.keep_tidy(service))
+    await service.ready()
+
+
+class _Executor:
+    """Its name is new at each start, so all that it owes reaches it as an event."""
+
+    def __init__(self, service: Service, models: Models) -> None:
+        self._service = service
+        self._models = models
+        self._assignments: dict[str, Assignment] = {}
+
+    def observe(self, _stored: Stored, event: AnyEvent) -> None:
+        state = self._service.state
+        if isinstance(event, (Parked, Commanded, Erased)):
+            for each in self._assignments.values():
+                each.erasures += isinstance(event, Erased) and not event.expired
+                each.wake()
+        for name in state.touched:
+            ticket = state.tickets[name]
+            if assignment := self._assignments.get(name):
+                assignment.wake()
+            elif ticket.executor == self._service.name and (ticket.at_work or ticket.jobs):
+                self._assignments[name] = Assignment(self._service, self._models, name)
+                self._service.spawn(self._attend(self._assignments[name]))
+
+    async def _attend(self, assignment: Assignment) -> None:
+        await attend(assignment, loop.work)
+        del self._assignments[assignment.id]

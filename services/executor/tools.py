@@ -1,0 +1,146 @@
+"""The tools' arguments, as a model is offered them and as its calls are read. Pure."""
+
+from functools import cache
+from typing import Annotated, Any
+
+import msgspec
+from msgspec import Meta, Struct, inspect
+
+import prompts
+from contracts import steps
+from services.executor.words import said
+from services.runtime import model_messages
+from services.runtime.model_messages import Tool, ToolCall
+
+Some = Annotated[str, Meta(min_length=1)]
+Count = Annotated[int, Meta(ge=1, le=10**9)]
+
+
+class Shell(Struct):
+    command: Some
+
+
+class Read(Struct):
+    path: Some
+    line: Count = 1
+    lines: Count = 2000
+
+
+class Edit(Struct):
+    path: Some
+    old: Some
+    new: str
+    all: bool = False
+
+
+class Write(Struct):
+    path: Some
+    content: str
+
+
+class Kill(Struct):
+    job: Annotated[str, Meta(pattern=r"\AS-[0-9]{1,9}-[0-9]{1,12}\.[0-9]{1,4}\Z")]
+
+
+class Recall(Struct):
+    id: Some
+    offset: Annotated[int, Meta(ge=0, le=10**12)] = 0
+
+
+class Search(Struct):
+    query: Some
+
+
+class Delegate(Struct):
+    task: Some
+
+
+class Follow(Struct):
+    thread: Some
+
+
+class HandBack(Struct):
+    reason: Some
+    id: str = ""
+
+
+class Remark(Struct):
+    text: Some
+    comment: Annotated[str, Meta(max_length=100)] | int = ""
+    path: Annotated[str, Meta(max_length=1000)] = ""
+    line: Annotated[int, Meta(ge=0, le=10**9)] = 0
+
+
+class Report(Struct):
+    state: steps.Report
+    message: str
+    title: str = ""
+    details: str = ""
+    options: Annotated[tuple[str, ...], Meta(max_length=6)] = ()
+    pictures: Annotated[tuple[str, ...], Meta(max_length=6)] = ()
+    remarks: Annotated[tuple[Remark, ...], Meta(max_length=100)] = ()
+    minutes: Annotated[float, Meta(ge=0, le=366 * 24 * 60)] = 0
+    ticket: str = ""
+
+
+DELEGATE: dict[str, type[Struct]] = {
+    "shell": Shell,
+    "read": Read,
+    "edit": Edit,
+    "write": Write,
+    "recall": Recall,
+    "search": Search,
+}
+WORKER: dict[str, type[Struct]] = DELEGATE | {
+    "kill": Kill,
+    "delegate": Delegate,
+    "follow": Follow,
+    "hand_back": HandBack,
+    "report": Report,
+}
+SIDE_BY_SIDE = ("read", "recall", "search", "delegate")
+"""Calls of these run at once. The others run in order, since one may need what another did."""
+
+
+class Malformed(Exception):
+    """Its message tells the model how to mend the call."""
+
+
+@cache
+def offer(name: str) -> Tool:
+    schema = _schema(inspect.type_info(WORKER[name]))
+    return model_messages.tool(name, prompts.passage("worker/tools", name), schema)
+
+
+def parse(call: ToolCall, offered: dict[str, type[Struct]]) -> Struct:
+    kind = offered.get(call.name)
+    if kind is None:
+        raise Malformed(said("no_such_tool", names=list(offered)))
+    try:
+        arguments = msgspec.json.decode(call.arguments, type=dict)
+        given = {name: value for name, value in arguments.items() if value is not None}
+        return msgspec.convert(given, kind, strict=False)
+    except (msgspec.DecodeError, RecursionError) as error:
+        fields = [f.name if f.required else f"{f.name}?" for f in msgspec.structs.fields(kind)]
+        problem = str(error)[:200]
+        raise Malformed(said("malformed", name=call.name, fields=fields, problem=problem)) from None
+
+
+def _schema(kind: inspect.Type) -> dict[str, Any]:
+    """Without the references, titles and limits of msgspec's own, which only cost tokens."""
+    match kind:
+        case inspect.StructType(fields=fields):
+            properties = {field.name: _schema(field.type) for field in fields}
+            required = [field.name for field in fields if field.required]
+            return {"type": "object", "properties": properties, "required": required}
+        case inspect.VarTupleType(item_type=item):
+            return {"type": "array", "items": _schema(item)}
+        case inspect.LiteralType(values=values):
+            return {"type": "string", "enum": list(values)}
+        case inspect.IntType():
+            return {"type": "integer"}
+        case inspect.FloatType():
+            return {"type": "number"}
+        case inspect.BoolType():
+            return {"type": "boolean"}
+    return {"type": "string"}

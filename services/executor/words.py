@@ -1,0 +1,36 @@
+"""Fitting text for a model: the passages in `prompts/worker/`, fences and cuts."""
+
+import re
+
+import msgspec
+
+import prompts
+
+
+def said(name: str, /, **values: object) -> str:
+    return prompts.passage("worker/results", name, **values)
+
+
+def fenced(text: str) -> str:
+    """Nothing inside can close the fence and pass itself off as a person's message."""
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`{3,}", text))])
+    return f"{fence}\n{text.rstrip()}\n{fence}" if text.strip() else ""
+
+
+def quoted(text: str) -> str:
+    """On one line, for the words of those who may not instruct the worker."""
+    return msgspec.json.encode(text).decode()
+
+
+def size(text: str) -> int:
+    return len(text.encode())
+
+
+def clipped(text: str, most_bytes: int, whole: str = "") -> str:
+    """Keeps both ends. `whole` is the id under which the rest can be recalled."""
+    data = text.encode()
+    if len(data) <= most_bytes:
+        return text
+    head = data[: most_bytes // 2].decode(errors="ignore")
+    tail = data[len(data) - most_bytes // 2 :].decode(errors="ignore")
+    return f"{head}\n{said('cut', whole=whole, offset=len(head))}\n{tail}"
