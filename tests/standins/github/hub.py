@@ -122,7 +122,8 @@ class Hub:
         return f"{self.url}{path}?jwt={signature}"
 
     def fail_next(self, operation, *faults):
-        """Queue faults for an operation: an HTTP status, or "drop" (done, but never answered)."""
+        """Queue faults: an HTTP status, "drop" (done, but never answered), or a function that is
+        awaited before the operation is served."""
         self.faults.setdefault(operation, []).extend(faults)
 
     def called(self, operation):
