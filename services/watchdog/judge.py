@@ -52,7 +52,7 @@ async def rule(config_path: Path, cases: list[Case]) -> Ruling:
         messages = [system(prompts.render("watchdog/role")), user(case.text)]
         tools = [tool("verdict", prompts.render("watchdog/tool"), _VERDICT)]
         try:
-            answer = await models.ask(messages, tools, ticket=case.ticket, keep_request=True)
+            answer = await models.ask(messages, tools, ticket=case.ticket)
             verdicts[case.ticket] = read_verdict(answer.reply)
         except OverBudget:
             pass  # The worker is about to be held for it anyway.

@@ -1,6 +1,7 @@
 """Pure rules: what in a worker's steps shows that it is not getting on."""
 
 import re
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
@@ -69,10 +70,16 @@ def in_question(ticket: Ticket, steps: Sequence[Step]) -> list[Step]:
     return fresh
 
 
-def latest_results(steps: Sequence[Step], limits: Watchdog) -> list[Result]:
-    """As many as `looping` can use."""
-    results = [step for step in steps if isinstance(step, Result)]
-    return results[-LONGEST_CYCLE * max(limits.repeats, FEWEST_TURNS) :]
+def latest_results(steps: Sequence[Step], limits: Watchdog) -> list[list[Result]]:
+    """As many as `looping` can use, of the worker and of each sub-worker that still runs."""
+    by_delegate: defaultdict[str, list[Result]] = defaultdict(list)
+    for step in steps:
+        if isinstance(step, Result):
+            by_delegate[step.delegate].append(step)
+        if isinstance(step, JobEnded):
+            by_delegate.pop(step.job, None)
+    most = LONGEST_CYCLE * max(limits.repeats, FEWEST_TURNS)
+    return [results[-most:] for results in by_delegate.values()]
 
 
 def looping(
@@ -84,7 +91,8 @@ def looping(
         turns = limits.repeats if length == 1 else max(limits.repeats // 2, FEWEST_TURNS)
         cycle = acts[-length:]
         is_shortest = length == 1 or len(set(cycle)) > 1
-        if cycle and is_shortest and acts[-length * turns :] == cycle * turns:
+        has_call = any(act.call for act in cycle)  # Different jobs may well end alike.
+        if has_call and is_shortest and acts[-length * turns :] == cycle * turns:
             name = "repetition" if length == 1 else "cycle"
             return sign_in(results[-length * turns :], name, times=turns, tools=_tools(cycle))
     # Twice as many, since a search that finds nothing fails too.
@@ -114,7 +122,7 @@ def barren(steps: Sequence[Step], vouched_for: int, limits: Watchdog) -> Sign | 
     for step in steps:
         if _changes_the_tree(step):
             calls.clear()
-        elif isinstance(step, Replied) and number(step) > vouched_for:
+        elif isinstance(step, Replied) and not step.delegate and number(step) > vouched_for:
             calls.append(step)
     return sign_in(calls, "barren", times=len(calls)) if len(calls) >= limits.barren_calls else None
 
@@ -128,7 +136,7 @@ def _changes_the_tree(step: Step) -> bool:
 def stalled(
     ticket: Ticket, last: Step | None, quiet_seconds: float, is_calling: bool, settings: Settings
 ) -> Sign | None:
-    """`quiet_seconds` have passed with no step and no answer from the model."""
+    """`quiet_seconds` have passed with no step."""
     limits = settings.watchdog
     name, allowed = "silence", limits.silence_seconds
     if not is_calling and _may_run_a_command(ticket, last):

@@ -6,15 +6,12 @@ from collections.abc import Sequence
 import structlog
 
 from contracts import ids
-from contracts.events import AnyEvent
 from contracts.oversight import Escalated
 from contracts.presence import Presence
 from contracts.problems import Problem
-from contracts.spending import CallEnded
 from contracts.steps import Replied, Reported, Step
 from contracts.tickets import Ticket
 from services.runtime.service import Service
-from services.runtime.streams import Stored
 from services.watchdog import judging, ladder, signs
 from services.watchdog.signs import Sign
 from services.watchdog.watch import Watch
@@ -30,19 +27,8 @@ class Workers:
     def __init__(self, service: Service) -> None:
         self._service = service
         self._watches: dict[str, Watch] = {}
-        self._calls = {name: call.ticket for name, call in service.state.calls.items()}
         self._watched: set[str] = set()
         self._is_judging = False
-        service.reader.observers.append(self._observe)
-
-    def _observe(self, _stored: Stored, event: AnyEvent) -> None:
-        """A delegate's work shows only as model calls, so an answered one is a sign of life."""
-        if isinstance(event, CallEnded):
-            ticket = self._calls.pop(event.cause, "")
-            if event.writer == "executor" and not event.error and ticket in self._watches:
-                self._watches[ticket].stir()
-        elif call := self._service.state.calls.get(event.id):
-            self._calls[call.id] = call.ticket
 
     async def look(self, alive: Sequence[Presence]) -> None:
         service = self._service
@@ -79,24 +65,31 @@ class Workers:
         if await watch.read_on(service.log, ticket):
             watch.stir()
             steps = signs.in_question(ticket, watch.steps)
-            results = signs.latest_results(steps, limits)
-            names = [each.text for each in results if not isinstance(each, Reported)]
-            texts = dict(zip(names, await service.texts.get_all(*names), strict=True))
-            sign = signs.looping(results, texts, limits)
-            sign = sign or signs.barren(steps, watch.vouched_for, limits)
+            sign = await self._looping(steps) or signs.barren(steps, watch.vouched_for, limits)
         else:
             last = watch.steps[-1] if watch.steps else None
             quiet_seconds = time.monotonic() - watch.stirred_at
             sign = signs.stalled(
-                ticket, last, quiet_seconds, self._is_calling(ticket), service.settings
+                ticket, last, quiet_seconds, self._is_calling(ticket, watch), service.settings
             )
         if sign:
             await self._escalate(ticket, watch, sign)
 
-    def _is_calling(self, ticket: Ticket) -> bool:
-        """A call from before the last step was cut off by a crash."""
+    async def _looping(self, steps: Sequence[Step]) -> Sign | None:
+        limits = self._service.settings.watchdog
+        for results in signs.latest_results(steps, limits):
+            names = [each.text for each in results if not isinstance(each, Reported)]
+            texts = dict(zip(names, await self._service.texts.get_all(*names), strict=True))
+            if sign := signs.looping(results, texts, limits):
+                return sign
+        return None
+
+    def _is_calling(self, ticket: Ticket, watch: Watch) -> bool:
+        """A call from before the last reply was cut off by a crash, and stays open for ever."""
+        replies = (step.time for step in reversed(watch.steps) if isinstance(step, Replied))
+        since = max(next(replies, 0.0), ticket.since)
         return any(
-            call.ticket == ticket.id and call.writer == "executor" and call.time >= ticket.last_step
+            call.ticket == ticket.id and call.writer == "executor" and call.time >= since
             for call in self._service.state.calls.values()
         )
 

@@ -43,8 +43,8 @@ class Watched(World):
 
     def sign(self, vouched_for=0):
         steps = signs.in_question(self["T-1"], self.steps)
-        looping = signs.looping(signs.latest_results(steps, LIMITS), Words(), LIMITS)
-        return looping or signs.barren(steps, vouched_for, LIMITS)
+        loops = (signs.looping(r, Words(), LIMITS) for r in signs.latest_results(steps, LIMITS))
+        return next(filter(None, loops), None) or signs.barren(steps, vouched_for, LIMITS)
 
     def stall(self, minutes, is_calling=False):
         sign = signs.stalled(self["T-1"], self.steps[-1], minutes * MINUTE, is_calling, Settings())
@@ -112,6 +112,23 @@ def test_a_loop_through_jobs_is_caught_across_rounds(world):
         world.report("waiting")
         world.step(JobEnded, job="j", text="1 failed")
     assert world.sign().name == "cycle"
+
+
+def test_sub_workers_and_jobs_that_do_alike_are_no_loop_but_one_sub_worker_can_be(world):
+    def read(delegate):
+        world.step(
+            ToolAnswered, tool="read", call="c", fingerprint="a", text="a", delegate=delegate
+        )
+
+    for name in "abcdef":
+        read(name)
+    assert world.sign() is None
+    for _ in range(5):
+        read("a")
+    assert world.sign().name == "repetition"
+    for name in "abcdef":
+        world.step(JobEnded, job=name, text="[exit 0]")
+    assert world.sign() is None
 
 
 def test_offering_the_same_refused_commit_again_and_again_is_a_loop(world):
