@@ -87,14 +87,14 @@ def _provider(name: str) -> str:
         raise ModelProblem(sentence, unbilled=True) from None
 
 
-def _key_name(model: Model) -> str:
+def key_name(model: Model) -> str:
     return model.api_key_env or f"{_provider(model.name).upper()}_API_KEY"
 
 
 def key_for(model: Model) -> str | None:
     """None leaves it to the provider's own means, such as a cloud's credentials."""
     _provider(model.name)
-    missing = _key_name(model)
+    missing = key_name(model)
     if key := os.environ.get(missing, "").strip():
         remember(key)
         return key
@@ -196,7 +196,7 @@ def _explained(error: Exception, model: Model) -> ModelProblem:
     if overflows or status == 413 or (status == 400 and _OVERFLOW.search(said)):
         return Overflow(f"The request is too large for {name}: check `window`.", unbilled=True)
     if status in (401, 403) or "Authentication Fails" in said:
-        return ModelProblem(f"{name} refuses the key: check {_key_name(model)}.", unbilled=True)
+        return ModelProblem(f"{name} refuses the key: check {key_name(model)}.", unbilled=True)
     if status == 402 or "exceeded your current quota" in said:
         return ModelProblem(f"The account for {name} has no balance: top it up.", unbilled=True)
     if status in (429, 503):

@@ -1,0 +1,173 @@
+"""Tries every part of a configuration against the real thing, and changes nothing."""
+
+import asyncio
+import shutil
+from collections.abc import AsyncIterator, Awaitable, Iterator, Sequence
+from contextlib import ExitStack, suppress
+from pathlib import Path
+
+from nats.aio.client import Client
+
+from contracts.envelope import Role
+from contracts.problems import Problem
+from services.admin import broker, environment, state_folder
+from services.runner.check import check_walls
+from services.runtime import model_provider, models
+from services.runtime.config import Config
+from services.runtime.connection import connected, password_file
+from services.runtime.git import GitError, git
+from services.runtime.http import listen
+from services.runtime.redaction import redact
+from services.runtime.settings import Model, Repo, Settings
+from services.sources.protocol import Finding, Remote, Source, SourceError
+from services.sources.registry import Sources, open_sources
+
+_SECONDS_FOR_A_CHECK = 90
+_Check = Awaitable[Sequence[Finding]]
+
+
+async def examine(config: Config, *, calling_models: bool = True) -> AsyncIterator[Finding]:
+    """All checks run at once, and come out in a fixed order."""
+    settings = config.settings
+    yield Finding("configuration", True, str(config.path))
+    async with open_sources(config) as sources:
+        checks = [_one("broker", _broker(settings)), _one("sandbox", _sandbox(settings))]
+        if not _is_a_runners_machine(settings):
+            checks.append(_one("ports", _ports(settings)))
+            checks += _model_checks(settings, calling_models)
+            checks += map(_source, sources.values())
+        checks += [_one(repo.name, _repository(repo, sources)) for repo in settings.repos]
+        tasks = [asyncio.ensure_future(check) for check in checks]
+        try:
+            for task in tasks:
+                for finding in await task:
+                    yield Finding(finding.subject, finding.ok, redact(finding.detail))
+        finally:
+            for task in tasks:
+                task.cancel()
+            await asyncio.wait(tasks)
+    if not settings.repos:
+        yield Finding("repositories", False, "There is none to work in: add one under [[repos]].")
+
+
+async def _one(subject: str, detail: Awaitable[str]) -> Sequence[Finding]:
+    async def passed() -> Sequence[Finding]:
+        return [Finding(subject, True, await detail)]
+
+    return await _bounded(subject, passed())
+
+
+async def _source(source: Source) -> Sequence[Finding]:
+    return await _bounded(source.name, source.check())
+
+
+async def _bounded(subject: str, check: _Check) -> Sequence[Finding]:
+    try:
+        async with asyncio.timeout(_SECONDS_FOR_A_CHECK):
+            return await check
+    except (Problem, SourceError) as problem:
+        return [Finding(subject, False, str(problem))]
+    except TimeoutError:
+        detail = f"No answer in {_SECONDS_FOR_A_CHECK} s: check the network and its address."
+        return [Finding(subject, False, detail)]
+
+
+def _is_a_runners_machine(settings: Settings) -> bool:
+    """Only `runner add` writes a pinned certificate."""
+    return bool(settings.broker.certificate) and not password_file(settings, "operator").exists()
+
+
+async def _broker(settings: Settings) -> str:
+    if _is_a_runners_machine(settings):
+        async with connected(settings, "runner"):
+            return f"{settings.broker.url} accepts the runner {settings.runner.name}."
+    async with broker.borrowed_broker(settings) as connection:
+        return _durability(settings, connection)
+
+
+def _durability(settings: Settings, connection: Client) -> str:
+    server = connection.connected_server_version
+    name = f"nats-server {server.major}.{server.minor}.{server.patch}"
+    is_old = (server.major, server.minor) < broker.SYNCS_ITSELF_FROM
+    if settings.broker.url and is_old:
+        raise Problem(f"{name} can lose two minutes in a power cut: use a current release.")
+    if settings.broker.url:
+        return f"{name} answers. Its configuration needs `sync_interval: always`."
+    if not is_old:
+        return f"{name} syncs each event before it is acknowledged."
+    exposed = " It lacks later security fixes: use a current release with `broker.listen`."
+    return f"{name}, flushed every second.{exposed if settings.broker.listen else ''}"
+
+
+async def _sandbox(settings: Settings) -> str:
+    state_folder.prepare(settings)
+    await check_walls(settings)
+    if settings.runner.sandbox == "none":
+        return "Switched off: commands run without walls."
+    return "Its walls hold."
+
+
+async def _ports(settings: Settings) -> str:
+    addresses = {
+        "ingest.listen": settings.ingest.listen,
+        "panel.listen": settings.panel.listen,
+        "metrics.listen": settings.metrics.listen,
+        "broker.listen": settings.broker.listen,
+    }
+    wanted = {key: address for key, address in addresses.items() if address}
+    with suppress(Problem):
+        async with connected(settings):
+            return "Not tried, because the services may be using them."
+    with ExitStack() as held:
+        for key, address in wanted.items():
+            held.enter_context(listen(address, key))
+    return f"Free: {', '.join(wanted.values())}."
+
+
+def _model_checks(settings: Settings, calling: bool) -> Iterator[_Check]:
+    users: dict[Model, str] = {}
+    roles: dict[Role, str] = {"router": "router", "executor": "worker", "watchdog": "watchdog"}
+    for role, name in roles.items():
+        for position, model in enumerate(environment.models_of(settings, role)):
+            users.setdefault(model, f"{name} {'fallback' if position else 'model'}")
+    return (
+        _one(subject, _model(model) if calling else _key(model)) for model, subject in users.items()
+    )
+
+
+async def _key(model: Model) -> str:
+    await model_provider.load()
+    model_provider.key_for(model)
+    return model.name
+
+
+async def _model(model: Model) -> str:
+    traits = await models.check(model)
+    unpriced = "" if traits.prices else " Its price is unknown: set `price` for dollar budgets."
+    return f"{model.name} calls tools.{unpriced}"
+
+
+async def _repository(repo: Repo, sources: Sources) -> str:
+    remote = await sources.forge(repo).remote(repo, write=False)
+    base = await base_branch(remote, repo.base)
+    unchecked = "" if repo.verify else " With no `verify`, changes are delivered unchecked."
+    return f"Work starts from `{base}`.{unchecked}"
+
+
+async def base_branch(remote: Remote, base: str = "") -> str:
+    """Raises `Problem` unless the branch can be fetched. No `base` means the default branch."""
+    if not shutil.which("git"):
+        raise Problem("git is missing: install it with `sudo apt-get install git`.")
+    ref = f"refs/heads/{base}" if base else "HEAD"
+    try:
+        listed = await git(
+            Path("/"), "ls-remote", "--symref", "--", remote.url, ref, environment=remote.env
+        )
+    except GitError as error:
+        said = str(error).partition("\n")[0].removeprefix("fatal: ").rstrip(".")
+        raise Problem(f"git cannot read it ({said}): check the address and credential.") from error
+    if not listed and base:
+        raise Problem(f"It has no branch `{base}`: correct `base`.")
+    if not listed:
+        raise Problem(f"{remote.url} has no commit on its default branch: make one.")
+    return base or listed.split()[1].removeprefix("refs/heads/")

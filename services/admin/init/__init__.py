@@ -1,0 +1,1 @@
+"""`init`: from a checkout and a few answers to a working configuration."""

@@ -1,0 +1,51 @@
+"""The file that `init` writes: short, with a comment where a key needs one."""
+
+from collections.abc import Mapping
+from importlib.resources import files
+from typing import Any
+
+import tomlkit
+
+_HEADING = """\
+# Secrets never go here: they come from the environment, or from secrets.env in `state_dir`.
+# `superagent doctor` checks this file. Most changes apply while superagent runs.
+"""
+_ABOUT_REPO = {
+    "clone_url": "where it is fetched from, and where branches are delivered",
+    "setup": "runs first, on the base branch, with network",
+    "verify": "must pass before work counts as finished",
+    "network": "the only hosts that workers can reach",
+}
+_ABOUT_MODEL = {"router": "decides what is work", "worker": "does the work"}
+_POLICY = """\
+[policy]
+mode = "observe" # work that nobody asks for: off, observe (only recorded) or auto
+"""
+
+
+def render(
+    state_dir: str,
+    repo: Mapping[str, Any],
+    models: Mapping[str, Mapping[str, Any]],
+    sections: Mapping[str, Mapping[str, Any]],
+) -> str:
+    parts = [
+        _HEADING + _lines({"state_dir": state_dir}, {}),
+        "[[repos]]\n" + _lines(repo, _ABOUT_REPO) if repo else "",
+        *(
+            f"[models.{role}] # {_ABOUT_MODEL[role]}\n" + _lines(table, {})
+            for role, table in models.items()
+        ),
+        *(tomlkit.dumps({name: dict(section)}) for name, section in sections.items()),
+        _POLICY,
+        files("prompts").joinpath("rules.toml").read_text(encoding="utf-8"),
+    ]
+    return "\n".join(parts)
+
+
+def _lines(table: Mapping[str, Any], comments: Mapping[str, str]) -> str:
+    document = tomlkit.document()
+    for key, value in table.items():
+        item = tomlkit.item(value)
+        document[key] = item.comment(comments[key]) if key in comments else item
+    return tomlkit.dumps(document)

@@ -1,0 +1,104 @@
+"""The questions about the repository."""
+
+import re
+import shutil
+import subprocess
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from contracts.problems import Problem
+from services.admin.doctor import base_branch
+from services.admin.init import checkout
+from services.admin.init.answers import Answers
+from services.sources.protocol import Remote
+from services.sources.registry import plugins
+
+_NONE = "-"
+_SHELL_WORDS = {"cd", "export", "source", ".", "set", "if", "for", "exec"}
+
+
+class _Place(NamedTuple):
+    table: dict[str, Any]
+    checkout: Path | None
+
+
+async def ask_repository(answers: Answers, folder: Path) -> dict[str, Any]:
+    """Its table in the configuration."""
+    table, top = await answers.until_right(lambda: _ask_place(answers, folder))
+    found = checkout.commands(top) if top else checkout.Commands()
+    table["setup"] = await answers.until_right(
+        lambda: _ask_command(answers, "setup", "Command that installs dependencies", found.setup)
+    )
+    table["verify"] = await answers.until_right(
+        lambda: _ask_command(answers, "verify", "Command that runs the tests", found.verify)
+    )
+    if hosts := (checkout.package_hosts(top) if top else {}):
+        labels = {host: f"{host} (in {file})" for host, file in hosts.items()}
+        question = "After set-up, workers have no network. Let them reach any of these?"
+        table["network"] = answers.choose_many("network", question, labels)
+    return {key: value for key, value in table.items() if value}
+
+
+async def _ask_place(answers: Answers, folder: Path) -> _Place:
+    here = await checkout.find(folder)
+    remote = _without_credential(await checkout.origin(here)) if here else ""
+    default = remote if _at_a_forge(remote) else str(here or "")
+    if remote and default != remote:
+        answers.tell(f"For pull requests, give the URL {remote}; a folder gets only branches.")
+    given = _without_credential(answers.ask("repo", "Repository (URL or folder)", default))
+    if not given:
+        raise Problem("This is no git checkout: run `init` in one, or pass --repo URL.")
+    if ":" in given:
+        is_here = _name_in(given) == _name_in(remote)
+        return _Place(
+            _at_a_forge(given) or await _ask_forge(answers, given), here if is_here else None
+        )
+    path = (folder / Path(given).expanduser()).resolve()
+    top = await checkout.find(path)
+    if not path.is_dir():
+        raise Problem(f"There is no folder {path}: give a checkout, or the repository's full URL.")
+    path = top or path
+    await base_branch(Remote(str(path)))
+    name = re.sub(r"[^\w.-]+", "-", path.name.removesuffix(".git"))
+    return _Place({"name": name, "forge": _plain_git(), "clone_url": str(path)}, top)
+
+
+def _at_a_forge(url: str) -> dict[str, Any] | None:
+    names = ((plugin, url and plugin.recognise(url)) for plugin in plugins())
+    return next(({"name": name, "forge": plugin.name} for plugin, name in names if name), None)
+
+
+async def _ask_forge(answers: Answers, url: str) -> dict[str, Any]:
+    forges = {_plain_git(): "Plain git: deliver branches"}
+    forges |= {each.name: each.name for each in plugins() if each.is_forge and each.section}
+    table = {"name": _name_in(url), "forge": answers.choose("forge", "What hosts it?", forges)}
+    if table["forge"] == _plain_git():
+        await base_branch(Remote(url))
+    # A forge's token works only over HTTP, and the forge knows that address itself.
+    is_usable = table["forge"] == _plain_git() or url.startswith("http")
+    return table | {"clone_url": url if is_usable else ""}
+
+
+def _plain_git() -> str:
+    """The forge that needs no settings."""
+    return next(each.name for each in plugins() if each.is_forge and not each.section)
+
+
+def _name_in(url: str) -> str:
+    return "/".join(re.split(r"[/:]+", url.rstrip("/").removesuffix(".git"))[-2:])
+
+
+def _without_credential(url: str) -> str:
+    return re.sub(r"^(https?://)[^/]*@", r"\1", url)
+
+
+async def _ask_command(answers: Answers, key: str, question: str, default: str) -> str:
+    command = answers.ask(key, f"{question} ({_NONE} for none)", default)
+    if command in ("", _NONE):
+        return ""
+    if subprocess.run(["bash", "-n", "-c", command], capture_output=True, check=False).returncode:
+        raise Problem(f"The `{key}` command is not valid in bash: check its quotes and brackets.")
+    program = command.split()[0]
+    if re.fullmatch(r"[\w.-]+", program) and not (program in _SHELL_WORDS or shutil.which(program)):
+        answers.tell(f"Warning: `{program}` is not installed here, and `{key}` needs it.")
+    return command
