@@ -109,10 +109,14 @@ def _trust(settings: Settings) -> ssl.SSLContext:
 
 @asynccontextmanager
 async def connected(
-    settings: Settings, role: Role = "operator", *, lasting: bool = False
+    settings: Settings,
+    role: Role = "operator",
+    *,
+    lasting: bool = False,
+    credentials: Login | None = None,
 ) -> AsyncIterator[Client]:
     """Fails at once, with a `Problem`. Once made, a `lasting` one outlives any outage."""
-    credentials = login(settings, role)
+    credentials = credentials or login(settings, role)
     errors: deque[Exception] = deque(maxlen=1)
 
     async def note(error: Exception) -> None:

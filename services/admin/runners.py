@@ -1,0 +1,171 @@
+"""Credentials for runners on other machines."""
+
+import asyncio
+import datetime
+import socket
+import tomllib
+from pathlib import Path
+
+import msgspec
+import tomlkit
+
+from contracts.problems import Problem
+from services.admin import credentials, state_folder
+from services.runtime.config import Config
+from services.runtime.connection import (
+    PASSWORD_ENV,
+    BrokerDown,
+    certificate_file,
+    connected,
+    login,
+    password_file,
+    runner_user,
+)
+from services.runtime.roster import Roster
+from services.runtime.settings import Address, Name, Settings, host_and_port
+
+_SECONDS_FOR_THE_BROKER_TO_RELOAD = 15
+_SECONDS_FOR_A_ROLL_CALL = 0.5
+_RUNNERS_OWN = ("name", "forge", "clone_url", "base", "setup", "verify", "services", "network")
+_HEADING = """\
+# The runner {name}. This file is its owner's: the server cannot change or widen it.
+# Keep only the repositories that this machine should work in. With {variable}
+# set, start it with: superagent serve runner --config THIS-FILE
+"""
+
+
+class Issued(msgspec.Struct):
+    name: str
+    file: Path
+    password: str
+
+
+class Listed(msgspec.Struct):
+    name: str
+    online: bool
+    issued: datetime.date
+    repos: tuple[str, ...]
+    slots: int
+
+
+async def add(config: Config, name: str, address: str | None, folder: Path) -> Issued:
+    """Writes the runner's configuration, which holds no secret, into `folder`."""
+    settings = config.settings
+    _check_name(settings, name)
+    address = _public_address(settings, address)
+    if name in credentials.issued_to_runners(settings):
+        raise Problem(f"`{name}` has a credential: `superagent runner revoke {name}` ends it.")
+    state_folder.prepare(settings)
+    credentials.tls_files(settings)
+    file = folder / f"runner-{name}.toml"
+    try:
+        with file.open("x", encoding="utf-8") as new:
+            new.write(_configuration(config, name, address))
+    except OSError as error:
+        cause = str(error.strerror).lower()
+        raise Problem(f"Cannot write {file} ({cause}): run this in another folder.") from error
+    password = credentials.password(settings, runner_user(name))
+    await _until_reloaded(settings, name, password, admitted=True)
+    return Issued(name, file, password)
+
+
+async def revoke(settings: Settings, name: str) -> None:
+    """A runner that is connected is sent away."""
+    _check_name(settings, name)
+    if name not in credentials.issued_to_runners(settings):
+        raise Problem(f"`{name}` has no credential: see `superagent runner list`.")
+    password = credentials.password(settings, runner_user(name))
+    password_file(settings, runner_user(name)).unlink()
+    await _until_reloaded(settings, name, password, admitted=False)
+
+
+async def listed(settings: Settings) -> list[Listed]:
+    issued, roster = credentials.issued_to_runners(settings), Roster()
+    try:
+        async with connected(settings) as connection:
+            await roster.listen(connection)
+            await asyncio.sleep(_SECONDS_FOR_A_ROLL_CALL)
+    except BrokerDown:
+        pass
+    heard = {presence.name: presence for presence in roster.alive("runner")}
+    return [
+        Listed(
+            name,
+            online=name in heard,
+            issued=datetime.date.fromtimestamp(nanoseconds / 1e9),
+            repos=heard[name].repos if name in heard else (),
+            slots=heard[name].slots if name in heard else 0,
+        )
+        for name, nanoseconds in issued.items()
+    ]
+
+
+def _check_name(settings: Settings, name: str) -> None:
+    if settings.broker.url:
+        raise Problem("An outside broker keeps its own users: change them in its configuration.")
+    try:
+        msgspec.convert(name, Name)
+    except msgspec.ValidationError:
+        raise Problem(
+            "A runner's name has up to 63 of a-z, 0-9, - and _: choose another."
+        ) from None
+    if name == settings.runner.name:
+        raise Problem(f"`{name}` is this machine's own runner: choose another name.")
+
+
+def _public_address(settings: Settings, given: str | None) -> str:
+    listen = settings.broker.listen
+    if not listen:
+        raise Problem(
+            'No other machine can reach the broker: set `listen = "0.0.0.0:8422"` under [broker], '
+            "and restart superagent."
+        )
+    host, port = host_and_port(listen)
+    if not given:
+        return f"{socket.gethostname()}:{port}" if host in ("0.0.0.0", "::") else listen
+    try:
+        has_port = ":" in given.rpartition("]")[2]
+        return str(msgspec.convert(given if has_port else f"{given}:{port}", Address))
+    except msgspec.ValidationError:
+        raise Problem("--address is not a host or host:port: correct it.") from None
+
+
+def _configuration(config: Config, name: str, address: str) -> str:
+    settings = config.settings
+    written = tomllib.loads(config.path.read_text(encoding="utf-8-sig"))
+    repos = [
+        {key: value for key in _RUNNERS_OWN if (value := getattr(repo, key))}
+        for repo in settings.repos
+    ]
+    certificate = tomlkit.string(f"\n{certificate_file(settings).read_text()}", multiline=True)
+    document = {
+        "state_dir": f"~/.local/state/superagent-runner-{name}",
+        "runner": {"name": name},
+        **({"repos": repos} if repos else {}),
+        **{repo.forge: written[repo.forge] for repo in settings.repos if repo.forge in written},
+        "broker": {"url": f"tls://{address}", "certificate": certificate},
+    }
+    return _HEADING.format(name=name, variable=PASSWORD_ENV) + tomlkit.dumps(document)
+
+
+async def _until_reloaded(settings: Settings, name: str, password: str, *, admitted: bool) -> None:
+    """The running broker looks for changed credentials every second."""
+    try:
+        async with connected(settings), asyncio.timeout(_SECONDS_FOR_THE_BROKER_TO_RELOAD):
+            while await _is_admitted(settings, name, password) != admitted:
+                await asyncio.sleep(0.05)
+    except BrokerDown:
+        return  # It reads them when it starts.
+    except TimeoutError:
+        raise Problem("The broker has not taken up the change: restart superagent.") from None
+
+
+async def _is_admitted(settings: Settings, name: str, password: str) -> bool:
+    runner = login(settings, "operator")._replace(user=runner_user(name), password=password)
+    try:
+        async with connected(settings, credentials=runner):
+            return True
+    except BrokerDown:
+        raise
+    except Problem:
+        return False
