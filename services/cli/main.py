@@ -5,7 +5,7 @@ import os
 import signal
 import sys
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from cyclopts import App, CycloptsError, Group, Parameter
 
@@ -20,8 +20,12 @@ _RUN, _WORK, _LOOK, _KEEP = (
 
 # The name, its `module:function` in this package, its group, and its line in --help.
 _COMMANDS: list[tuple[str, str, Group, str]] = [
+    ("demo", "demo:demo", _RUN, "Watch it fix a bug in a sample repository."),
+    ("init", "setting_up:init", _RUN, "Write a configuration, from a few questions."),
+    ("doctor", "setting_up:doctor", _RUN, "Check the configuration against the real services."),
     ("up", "running:up", _RUN, "Run everything, with a broker of its own."),
     ("serve", "running:serve", _RUN, "Run one service."),
+    ("runner", "runners:app", _RUN, "Let other machines run the workers' commands."),
     ("backup", "keeping:backup", _KEEP, "Save the log and its texts, also while running."),
     ("restore", "keeping:restore", _KEEP, "Load a backup into an empty installation."),
     ("erase", "keeping:erase", _KEEP, "Erase a message's text, and all that quotes it."),
@@ -38,7 +42,12 @@ for _order, (_name, _target, _group, _summary) in enumerate(_COMMANDS):
     app.command(
         f"{__package__}.{_target}", name=_name, group=_group, help=_summary, sort_key=_order
     )
-app.register_install_completion_command(help="Install completion for your shell.")
+
+
+@app.command(group=_KEEP, sort_key=len(_COMMANDS))
+def completion(shell: Literal["bash", "zsh", "fish"], /) -> None:
+    """Print the script that lets a shell complete these commands."""
+    print(app.generate_completion(shell=shell))
 
 
 @app.meta.default

@@ -15,7 +15,7 @@ class _RedactingFormatter(structlog.stdlib.ProcessorFormatter):
         return redact(super().format(record))
 
 
-def configure() -> None:
+def configure(*, quiet: bool = False) -> None:
     """Bind `ticket` and `trigger` with `structlog.contextvars.bound_contextvars`."""
     shared: list[Processor] = [
         structlog.contextvars.merge_contextvars,
@@ -35,7 +35,8 @@ def configure() -> None:
     )
     logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
     own = logging.getLogger("superagent")
-    own.setLevel(logging.DEBUG if os.environ.get("SUPERAGENT_DEBUG") else logging.INFO)
+    usual = logging.WARNING if quiet else logging.INFO
+    own.setLevel(logging.DEBUG if os.environ.get("SUPERAGENT_DEBUG") else usual)
     structlog.configure(
         processors=[*shared, structlog.stdlib.ProcessorFormatter.wrap_for_formatter],
         logger_factory=lambda *_: own,

@@ -1,0 +1,1 @@
+"""`demo`: the real services on a sample repository."""

@@ -1,0 +1,83 @@
+"""What happens in the demo, told from the log."""
+
+from collections.abc import AsyncGenerator
+from contextlib import aclosing, suppress
+from typing import Literal, NamedTuple
+
+import msgspec
+from nats.aio.client import Client
+
+from contracts import events
+from contracts.decisions import Decided
+from contracts.dispatches import Dispatched
+from contracts.effects import Post, Publish
+from contracts.oversight import Parked
+from contracts.phrases import frame
+from contracts.steps import Replied
+from contracts.triggers import Trigger
+from services.admin.demo.stage import Stage
+from services.runtime import feed, streams
+from services.runtime.git import git
+from services.runtime.model_messages import Reply, ToolCall
+from services.runtime.texts import Texts
+
+
+class Scene(NamedTuple):
+    who: str
+    text: str
+    diff: str = ""
+    outcome: Literal["", "delivered", "short"] = ""
+    """Set when a request has had its reply."""
+
+
+async def scenes(connection: Client, stage: Stage) -> AsyncGenerator[Scene, None]:
+    teller = _Teller(Texts(connection, "operator"), stage)
+    async with aclosing(feed.follow(connection, streams.LOG, 0)) as batches:
+        async for batch in batches:
+            for stored in batch:
+                for scene in await teller.tell(events.decode(stored.subject, stored.data)):
+                    yield scene
+
+
+class _Teller:
+    def __init__(self, texts: Texts, stage: Stage) -> None:
+        self._read = texts.get
+        self._stage = stage
+        self._published: dict[str, Publish] = {}
+
+    async def tell(self, event: events.AnyEvent) -> list[Scene]:
+        match event:
+            case Trigger():
+                return [Scene("you", await self._read(event.text))]
+            case Decided(opening=opening) if opening:
+                return [
+                    Scene("router", f"Opens {opening.ticket}: {await self._read(opening.title)}")
+                ]
+            case Replied():
+                reply = msgspec.json.decode(await self._read(event.text), type=Reply)
+                return [Scene("worker", _doing(c)) for c in reply.calls if c.name != "report"]
+            case Dispatched():
+                self._published |= {e.ticket: e for e in event.effects if isinstance(e, Publish)}
+                return [await self._said(e) for e in event.effects if isinstance(e, Post)]
+            case Parked():
+                return [Scene("superagent", await self._read(event.problem), outcome="short")]
+        return []
+
+    async def _said(self, post: Post) -> Scene:
+        lead, notes = frame(post.lead, post.notes, post.language)
+        words = "\n".join(filter(None, (lead, await self._read(post.text), notes)))
+        if post.purpose == "confirmation":
+            return Scene("superagent", words)
+        publish = self._published.pop(post.ticket, None)
+        if post.purpose != "result" or not publish or publish.draft:
+            return Scene("superagent", words, outcome="short")
+        diff = await git(self._stage.repository, "diff", f"main...{publish.branch}")
+        return Scene("superagent", words, diff, "delivered")
+
+
+def _doing(call: ToolCall) -> str:
+    about = ""
+    with suppress(msgspec.DecodeError):
+        arguments = msgspec.json.decode(call.arguments, type=dict)
+        about = str(arguments.get("command") or arguments.get("path") or "").partition("\n")[0]
+    return f"{'$' if call.name == 'shell' else call.name} {about[:100]}"
