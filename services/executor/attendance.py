@@ -15,7 +15,7 @@ from services.executor.rounds import Agent, Round
 from services.runtime.hands import Hands, RunnerOffline, RunnerRefused
 
 LINGER_SECONDS = 600.0
-"""How long an idle ticket keeps its sandbox, and its transcript in memory."""
+"""How long an idle ticket keeps its transcript in memory."""
 _RETRY_STOP_SECONDS = 1.0
 
 
@@ -64,7 +64,7 @@ async def attend(assignment: Assignment, agent: Agent) -> None:
             if cause := _unforeseen(error):
                 step = ids.step_id(assignment.id, max(assignment.ticket.steps, 1))
                 await assignment.service.park(step, cause, ticket=assignment.id)
-                await assignment.until(lambda: situation_of(assignment) != now)  # noqa: B023
+                await assignment.until(lambda: situation_of(assignment) != now)
 
 
 async def _while_it_lasts(assignment: Assignment, agent: Agent, now: Situation) -> bool:
@@ -88,14 +88,12 @@ async def _while_it_lasts(assignment: Assignment, agent: Agent, now: Situation) 
         await jobs.abandon(assignment)
     if now.is_halted:
         await jobs.abandon(assignment)
-    if not has_changed() and await assignment.unless(has_changed, _work(assignment, agent, now)):
-        await _stop(assignment.hands)
-    else:
-        return False
+    if not has_changed():
+        await assignment.unless(has_changed, _work(assignment, agent, now))
     return not has_changed()
 
 
-async def _work(assignment: Assignment, agent: Agent, now: Situation) -> bool:
+async def _work(assignment: Assignment, agent: Agent, now: Situation) -> None:
     async with asyncio.TaskGroup() as tasks:
         watching = tasks.create_task(jobs.watch(assignment))
         if now.round:
@@ -103,7 +101,6 @@ async def _work(assignment: Assignment, agent: Agent, now: Situation) -> bool:
         await assignment.until(lambda: not jobs.commands(assignment))
         await asyncio.sleep(LINGER_SECONDS)
         watching.cancel()
-    return True
 
 
 async def _stop(hands: Hands) -> bool:

@@ -26,7 +26,11 @@ class Journal:
         self._service = service
         self._ticket = ticket
         self._on_step = on_step
+        self._read: set[str] = set()
         self._turn = asyncio.Lock()
+
+    def holds(self, stored_ids: Sequence[str]) -> bool:
+        return not self._read.isdisjoint(stored_ids)
 
     async def catch_up(self) -> None:
         service, transcript = self._service, self.transcript
@@ -40,7 +44,7 @@ class Journal:
         contents = dict(zip((s.id for s in shown), await _each(shown, self._content), strict=True))
         starts = [step for step in history if isinstance(step, steps.Began)]
         if starts:
-            transcript.briefing = await service.texts.get(starts[-1].briefing)
+            transcript.briefing = await self._text(starts[-1].briefing)
         for step in history:
             transcript.apply(step, contents.get(step.id))
         transcript.steps = numbers[-1]  # An unreadable step uses up its number too.
@@ -60,7 +64,7 @@ class Journal:
             step = kind(id=name, ticket=ticket.id, time=time.time(), **facts)
             content = await self._content(step)
             if isinstance(step, steps.Began):
-                transcript.briefing = await service.texts.get(step.briefing)
+                transcript.briefing = await self._text(step.briefing)
             if not await service.append(step):
                 raise Superseded
             transcript.apply(step, content)
@@ -68,12 +72,16 @@ class Journal:
         return True
 
     async def _content(self, step: steps.Step) -> Content:
-        texts = self._service.texts
         urls = []
         for image in getattr(step, "images", ()):
-            if data := await texts.get_blob(image.blob):
+            self._read.add(image.blob)
+            if data := await self._service.texts.get_blob(image.blob):
                 urls.append(f"data:{image.media_type};base64,{base64.b64encode(data).decode()}")
-        return Content(await texts.get(getattr(step, "text", getattr(step, "task", ""))), urls)
+        return Content(await self._text(getattr(step, "text", getattr(step, "task", ""))), urls)
+
+    async def _text(self, text_id: str) -> str:
+        self._read.add(text_id)
+        return await self._service.texts.get(text_id)
 
 
 async def _each(

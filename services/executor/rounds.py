@@ -4,8 +4,8 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
+from contracts import ids, steps
 from contracts import runner as wire
-from contracts import steps
 from services.executor import inputs, results
 from services.executor.assignment import Assignment, patiently
 from services.executor.words import said
@@ -78,7 +78,7 @@ class Round:
             heard.append(worded.text)
         return heard
 
-    async def end(self, unless: Callable[[], object] = bool, **facts: object) -> bool:
+    async def end(self, unless: Callable[[], object] = bool, /, **facts: object) -> bool:
         assignment = self.assignment
         return await assignment.journal.write(
             steps.Reported, unless, read=assignment.ticket.heard, **facts
@@ -94,12 +94,13 @@ class Round:
             base=pull.base if pull else None,
             start=pull.ref if pull else None,
             last_commit=change.commit if change else None,
+            delivered=ticket.delivered or None,
         )
 
         async def load_bundle() -> bytes:
             return (change and await texts.get_blob(change.bundle)) or b""
 
-        job = f"prepare-{ticket.round}-{earlier.id if earlier else 0}"
+        job = f"prepare-{ids.digest(repr(ticket.since), earlier.id if earlier else '')}"
         prepared = await patiently(lambda: assignment.hands.prepare(job, work, load_bundle))
         briefing = await inputs.briefing(assignment, prepared)
         is_same = earlier is not None and briefing == transcript.briefing

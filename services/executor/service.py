@@ -1,5 +1,6 @@
 """The executor: runs the worker of each ticket that is assigned to it."""
 
+from contracts.dispatches import ENDED, Dispatched
 from contracts.events import AnyEvent
 from contracts.oversight import Commanded, Erased, Parked
 from services.executor import loop, reclaiming
@@ -30,13 +31,14 @@ class _Executor:
         state = self._service.state
         if isinstance(event, (Parked, Commanded, Erased)):
             for each in self._assignments.values():
-                each.erasures += isinstance(event, Erased) and not event.expired
+                each.erasures += isinstance(event, Erased) and each.journal.holds(event.texts)
                 each.wake()
+        ends = isinstance(event, Dispatched) and event.stage in ENDED
         for name in state.touched:
             ticket = state.tickets[name]
             if assignment := self._assignments.get(name):
                 assignment.wake()
-            elif ticket.executor == self._service.name and (ticket.at_work or ticket.jobs):
+            elif ticket.executor == self._service.name and (ticket.at_work or ticket.jobs or ends):
                 self._assignments[name] = Assignment(self._service, self._models, name)
                 self._service.spawn(self._attend(self._assignments[name]))
 

@@ -39,7 +39,7 @@ class Write(Struct):
 
 
 class Kill(Struct):
-    job: Annotated[str, Meta(pattern=r"\AS-[0-9]{1,9}-[0-9]{1,12}\.[0-9]{1,4}\Z")]
+    job: Some
 
 
 class Recall(Struct):

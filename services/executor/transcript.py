@@ -42,6 +42,11 @@ def entry(step: int, message: Message, request: str = "", saw: int = 0) -> Entry
     return Entry(step, message, estimate_tokens([message]), request, saw)
 
 
+def job_id(step: steps.Step, call: int) -> str:
+    """A runner never runs an id twice, and a restored log uses its step numbers again."""
+    return f"job-{ids.digest(step.id, repr(step.time), str(call), length=10)}"
+
+
 class Conversation:
     """The worker's, or one sub-worker's."""
 
@@ -76,14 +81,16 @@ class Conversation:
         try:
             reply = msgspec.json.decode(text, type=Reply)
         except msgspec.DecodeError:
-            reply = Reply(text=text)  # It was erased.
+            self.reply = None  # It was erased; the results of its calls follow as messages.
+            self._add(entry(ids.number_of(step.id), Reply(text=text).message(), saw=step.saw))
+            return
         number, late = ids.number_of(step.id), []
         while self.entries and self.entries[-1].step > step.saw:
             late.append(self.entries.pop())
             self.tokens -= late[-1].tokens
         self._add(entry(number, reply.message(), saw=step.saw))
         self.reply, self.replied, self.saw, self.slipped = reply, step.id, step.saw, False
-        self.open = {f"{step.id}.{index}": call for index, call in enumerate(reply.calls, 1)}
+        self.open = {job_id(step, index): call for index, call in enumerate(reply.calls)}
         for each in reversed(late):
             self._add(each)
 
