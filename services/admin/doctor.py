@@ -30,8 +30,14 @@ async def examine(config: Config, *, calling_models: bool = True) -> AsyncIterat
     """All checks run at once, and come out in a fixed order."""
     settings = config.settings
     yield Finding("configuration", True, str(config.path))
+    if stored := environment.stored_secrets(settings):
+        where = f"from {environment.secrets_file(settings)}, which wins over the environment"
+        yield Finding("secrets", True, f"{', '.join(stored)}: {where}.")
     async with open_sources(config) as sources:
-        checks = [_one("broker", _broker(settings)), _one("sandbox", _sandbox(settings))]
+        checks: list[_Check] = [
+            _one("broker", _broker(settings)),
+            _one("sandbox", _sandbox(settings)),
+        ]
         if not _is_a_runners_machine(settings):
             checks.append(_one("ports", _ports(settings)))
             checks += _model_checks(settings, calling_models)

@@ -64,7 +64,7 @@ async def init(here, given=None, typed=None, overwrite=False):
         (NODE, "npm ci", "npm test"),
         (NODE | {"package.json": r'{"test": "echo \"Error: no test specified\""}'}, "npm ci", ""),
         ({"uv.lock": "", "tests/unit/test_a.py": ""}, "uv sync", "python -m pytest"),
-        ({"requirements.txt": "", "tests/test_a.py": ""}, "-r requirements.txt pytest", "pytest"),
+        ({"requirements.txt": "", "tests/test_a.py": ""}, "-r requirements.txt", "pytest"),
         ({"test_a.py": "import unittest"}, "", "python3 -m unittest"),
         ({"Cargo.toml": ""}, "cargo fetch", "cargo test"),
         ({"go.mod": ""}, "go mod download", "go test ./..."),

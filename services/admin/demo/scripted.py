@@ -49,6 +49,7 @@ def application(test_command: str) -> Starlette:
         body = await request.json()
         tools = [tool["function"]["name"] for tool in body.get("tools", ())]
         turn = sum(message["role"] == "assistant" for message in body["messages"])
+        call: _Call
         if "decide" in tools:
             call = ("decide", {"decisions": list(_decisions(body["messages"][1]["content"]))})
         elif turn < len(steps):

@@ -88,13 +88,15 @@ def _of_toolchain(checkout: Path) -> Commands:
         if "{" in verify and not python_tests:
             verify = ""
         return Commands(setup, verify.format(python_tests=python_tests))
-    wanted = [f"-r {name}" for name in has(*_REQUIREMENTS)]
+    # Apart, because pip takes nothing unhashed beside a file that has hashes.
+    pinned, wanted = [f"-r {name}" for name in has(*_REQUIREMENTS)], []
     manifests = "".join(_text(checkout / name) for name in _PYTHON_MANIFESTS)
     wanted += ["-e ."] if re.search(r"^\[(project|build-system)\]|setup\(", manifests, re.M) else []
     wanted += ["pytest"] if "pytest" in python_tests else []
-    if wanted:
+    if pinned or wanted:
         # In the sandbox's home, so that no ignore file is needed to keep it out of commits.
-        setup = f"python3 -m venv ~/venv && ~/venv/bin/pip install -q {' '.join(wanted)}"
+        installs = (f"~/venv/bin/pip install -q {' '.join(w)}" for w in (pinned, wanted) if w)
+        setup = " && ".join(("python3 -m venv ~/venv", *installs))
         return Commands(setup, python_tests and f"~/venv/bin/{python_tests}")
     if has_node_tests:
         return Commands("npm install --no-package-lock", "npm test")
