@@ -2,6 +2,7 @@ import pytest
 
 from tests.feishu.rig import Team
 from tests.standins.feishu import FeishuStandIn
+from tests.standins.model import ScriptedModel
 
 
 @pytest.fixture
@@ -16,3 +17,10 @@ async def feishu(monkeypatch):
 @pytest.fixture
 def team(feishu, tmp_path):
     return Team(feishu, tmp_path)
+
+
+@pytest.fixture
+def model():
+    with ScriptedModel() as scripted:
+        yield scripted
+    assert not scripted.refusals

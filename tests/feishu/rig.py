@@ -7,7 +7,8 @@ from services.sources.feishu import places
 from services.sources.feishu.messages import from_event
 from services.sources.protocol import Outgoing
 from services.sources.registry import open_config, open_sources
-from tests.support.system import running, write_config
+from tests.support.repositories import make_repository
+from tests.support.system import SPINE, running, write_config
 
 REPO = "acme/widgets"
 
@@ -40,6 +41,11 @@ class Team:
                 await self.feishu.connected()
             await self.feishu.until(lambda: self.feishu.calls("scopes"))
             yield self.system
+
+    def at_work(self, model, more=(), **section):
+        """Every service, on a repository of the local forge unless `more` has `repos`."""
+        make_repository(self.folder / "origin", {"app.txt": "old\n"})
+        return self.running(SPINE, {"models": model.settings, **dict(more)}, **section)
 
     @asynccontextmanager
     async def source(self, **section):
@@ -81,3 +87,13 @@ def reply_to(message, **fields):
         anchor=str(places.Anchor.at(asked)),
         **usual | fields,
     )
+
+
+def on_cue(cues):
+    """A worker's script: the reply to the first cue that its latest inputs hold."""
+
+    def script(request):
+        reply = next(reply for cue, reply in cues.items() if cue in request.news)
+        return reply() if callable(reply) else reply
+
+    return script

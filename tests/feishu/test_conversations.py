@@ -1,0 +1,101 @@
+"""What people in a chat see of the whole system."""
+
+import base64
+
+from services.sources.feishu.brevity import words
+from tests.feishu.rig import on_cue
+from tests.standins.feishu import PICTURE
+from tests.standins.model import decide, report, shell
+
+
+async def test_promise_11_a_chat_gets_a_reaction_one_confirmation_and_one_short_result(
+    feishu, team, model
+):
+    long = "页脚的边距不对，已经改好了。" * 40
+    model.router = decide("accept", title="修复页脚")
+    model.worker = on_cue({"谢谢": report("ready", ""), "页脚": report("ready", long)})
+    model.stall("router")
+    async with team.at_work(model, {"workers": {"confirm_after_seconds": 3600}}) as system:
+        asked = await team.say(team.mia, "@superagent 页脚怎么了？")
+        await feishu.until(lambda: asked.reactions, "reaction before any model has answered")
+        model.release()
+        [result] = await feishu.replies(asked)
+        assert words(result.text) <= 100 and result.folded == long and "详情" in result.raw
+
+        await team.say(team.pat, "谢谢", under=asked, in_topic=True)
+        await system.until(lambda: system.state.tickets["T-1"].round == 2)
+        await system.until(lambda: system.stage("T-1") == "done")
+        await system.settled()
+        assert feishu.said() == [result] and len(model.asked("router")) == 1
+
+        model.stall("worker")
+        system.configure(workers={"confirm_after_seconds": 0.01})
+        slow = await team.say(team.mia, "@superagent 再看看页脚")
+        [confirmation] = await feishu.replies(slow)
+        assert "T-2" in confirmation.text and confirmation.text.endswith("：\n\n修复页脚")
+        model.release()
+        await system.until(lambda: system.stage("T-2") == "done")
+        await system.settled()
+        assert [each.folded for each in feishu.said(slow)] == ["", long]
+
+
+async def test_only_an_allowed_person_can_press_a_button_and_anyone_of_the_team_can_type(
+    feishu, team, model
+):
+    picture = f"echo {base64.b64encode(PICTURE).decode()} | base64 -d > after.png"
+    model.worker = [
+        report("question", "Which colour?", options=["Red", "/stop"]),
+        report("question", "Which size?", options=["Small", "Large"]),
+        shell(picture) + report("ready", "Painted.", pictures=["after.png"]),
+    ]
+    async with team.at_work(model) as system:
+        asked = await team.say(team.mia, "@superagent paint the footer")
+        [card] = await feishu.replies(asked)
+        assert card.text == f"<at id={team.mia.id}></at> Which colour?"
+        for person in (team.pat, team.guest):
+            assert (await feishu.click(card, person, "Red"))["toast"]["type"] == "warning"
+        unanswered = card.content
+        assert (await feishu.click(card, team.mia, "/stop"))["toast"]["type"] == "success"
+        assert not card.buttons and "✓" in card.text
+        card.content = unanswered  # As on a phone that has not caught up.
+        assert (await feishu.click(card, team.mia, "Red"))["toast"]["type"] == "info"
+
+        await feishu.replies(asked, 2)
+        await team.say(team.pat, "Medium, please", under=asked, in_topic=True)
+        *_, result = await feishu.replies(asked, 3)
+        [image] = result.elements("img")
+        assert feishu.world.resources[image["img_key"]] == PICTURE
+        _, pressed, typed = model.asked("worker")
+        assert "/stop" in pressed.news and "Medium, please" in typed.news
+        assert list(system.state.tickets) == ["T-1"]
+
+
+async def test_a_direct_chat_answers_a_question_by_typing_and_stops_without_quoting(
+    feishu, team, model
+):
+    direct = feishu.direct(team.mia)
+    model.worker = [report("question", "Which colour?"), report("question", "Which blue?")]
+    async with team.at_work(model) as system:
+        await feishu.say(direct, team.mia, "paint the footer")
+        await feishu.replies(direct)
+        feishu.pass_time(3000)
+        await feishu.say(direct, team.mia, "blue")
+        await feishu.replies(direct, 2)
+        await feishu.say(direct, team.mia, "/stop")
+        await system.until(lambda: system.stage("T-1") == "stopped")
+        assert len(model.asked("router")) == 1
+
+
+async def test_a_recall_stops_its_own_request_and_no_other(feishu, team, model):
+    model.stall("worker")
+    async with team.at_work(model) as system:
+        regretted = await team.say(team.mia, "@superagent drop the database")
+        await system.until(lambda: system.stage("T-1") == "working")
+        kept = await team.say(team.mia, "@superagent explain the footer")
+        await system.until(lambda: system.stage("T-2") == "working")
+        await feishu.recall(regretted)
+        await system.until(lambda: system.stage("T-1") == "stopped")
+        model.release()
+        await feishu.replies(kept)
+        await system.settled()
+        assert len(feishu.said()) == 1
