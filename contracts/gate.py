@@ -68,7 +68,7 @@ def gate(policy: Policy, waiting: Unrouted, state: State) -> Verdict:
 def is_request(policy: Policy, trigger: Trigger) -> bool:
     """An allowed person addresses the agent, with something other than a command."""
     asks = trigger.addressed == "agent" or trigger.what == "assignment"
-    spoken = trigger.what in SPOKEN and not trigger.command
+    spoken = trigger.what in SPOKEN and not (trigger.command or trigger.excess)
     return asks and spoken and standing(policy, trigger) == "allowed"
 
 

@@ -29,6 +29,7 @@ _COMMANDS: list[tuple[str, str, Group, str]] = [
     ("backup", "keeping:backup", _KEEP, "Save the log and its texts, also while running."),
     ("restore", "keeping:restore", _KEEP, "Load a backup into an empty installation."),
     ("erase", "keeping:erase", _KEEP, "Erase a message's text, and all that quotes it."),
+    ("eval", "evaluating:evaluate", _KEEP, "Score the router's model on routing cases."),
 ]
 
 app = App(

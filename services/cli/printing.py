@@ -29,6 +29,11 @@ def plain(value: object) -> str:
     return "" if value is None else _CONTROL.sub("", str(value))
 
 
+def first_words(text: str, characters: int = 60) -> str:
+    line = " ".join(text[: characters * 4].split())
+    return line if len(line) <= characters else f"{line[: characters - 1]}…"
+
+
 def print_line(text: str = "", style: str = "") -> None:
     if style and sys.stdout.isatty():
         console().print(plain(text), style=style, soft_wrap=True)

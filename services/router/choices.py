@@ -136,6 +136,11 @@ def rules_for(item: Item, choice: Choice) -> list[Rule]:
     return [rule for rule in item.verdict.rules if not choice.rules or rule.name in choice.rules]
 
 
+def live_rules(item: Item, choice: Choice) -> list[Rule]:
+    """Without any, an inferred accept is only recorded."""
+    return [rule for rule in rules_for(item, choice) if rule.mode == "auto"]
+
+
 def ticket_for(state: State, item: Item, choice: Choice) -> Ticket | None:
     """The ticket that the choice names or, failing that, the only one that the trigger can mean."""
     trigger = item.trigger

@@ -133,7 +133,7 @@ def _opening(
 ) -> tuple[Opening, bool]:
     """With whether it is to be done, rather than only recorded."""
     trigger, rules = item.trigger, choices.rules_for(item, choice)
-    live_rules = [rule for rule in rules if rule.mode == "auto"]
+    live_rules = choices.live_rules(item, choice)
     earlier = [e.trigger for e in state.recent.get(trigger.thread, ()) if e.trigger != trigger.id]
     related = dict.fromkeys((*trigger.references, *filter(_ID.fullmatch, choice.context), *earlier))
     opening = Opening(

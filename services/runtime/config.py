@@ -47,6 +47,10 @@ def parse(text: str, path: Path, extensions: Extensions) -> Settings:
 
 
 def load(path: Path, extensions: Extensions) -> Settings:
+    return parse(read(path), path, extensions)
+
+
+def read(path: Path) -> str:
     try:
         with path.open(encoding="utf-8-sig") as file:
             text = file.read(MAX_CHARACTERS + 1)
@@ -60,7 +64,7 @@ def load(path: Path, extensions: Extensions) -> Settings:
         raise Problem(f"{path} is over the limit of {MAX_CHARACTERS:,} characters: check the path.")
     if not text.strip():  # Also for a moment while an editor saves, which must not drop the policy.
         raise Problem(f"{path} is empty: run `superagent init --force`.")
-    return parse(text, path, extensions)
+    return text
 
 
 class Config:

@@ -14,6 +14,10 @@ from tests.support.system import running
 from tests.support.values import REPO, a_trigger
 
 OPERATOR = Actor(id="operator", name="operator", teammate=True)
+MEMBER = Actor(id="ou_member", name="member", teammate=True)
+LEAD = Actor(id="ou_lead", name="lead", teammate=True)
+CHAT = "oc_team"
+BUGS = {"name": "quiet-fix", "when": "Someone describes a bug.", "then": "Fix it quietly."}
 _threads = itertools.count(1)
 
 
@@ -33,6 +37,25 @@ def each_item(choose):
     return lambda request: call("decide", decisions=[entry(each) for each in items_of(request)])
 
 
+def board_of(request):
+    board = request.messages[1]["content"].partition("# Thread")[0].splitlines()
+    return [json.loads(line) for line in board if line.startswith("{")]
+
+
+def policy(mode, *rules, gather_seconds=0):
+    return {"mode": mode, "gather_seconds": gather_seconds, "rules": list(rules or [BUGS])}
+
+
+def in_chat(thread="", actor=MEMBER, addressed="nobody", **more):
+    """A trigger's fields for the chat that is read whole, where only LEAD is allowed."""
+    thread = f"feishu:{thread or next(_threads)}"
+    return {"thread": thread, "scope": CHAT, "actor": actor, "addressed": addressed, **more}
+
+
+def roles(event):
+    return [(each.ticket, each.role) for each in event.deliveries]
+
+
 class Rig:
     def __init__(self, system, model, log, texts):
         self.system, self.model, self._log, self._texts = system, model, log, texts
@@ -43,7 +66,8 @@ class Rig:
 
     async def send(self, text="", thread="", **changes):
         """From the operator, who is allowed, unless `actor` says otherwise."""
-        fields = {"thread": f"local:{thread or next(_threads)}", "actor": OPERATOR, **changes}
+        thread = thread if ":" in thread else f"local:{thread or next(_threads)}"
+        fields = {"thread": thread, "actor": OPERATOR, **changes}
         trigger = with_wording(a_trigger(**fields, text=await self._texts.put(text)), text, [])
         await self._log.append(trigger)
         return trigger
@@ -78,6 +102,8 @@ class Rig:
     async def adopt(self, **sections):
         before = self.system.state.decisions
         self.system.configure(**sections)
+        self.system.services["router"].config.refresh()  # It would within a second.
+        self.system.services["router"].poke()
         await self.system.until(lambda: self.system.state.decisions > before)
 
 
@@ -85,7 +111,8 @@ class Rig:
 async def routing(folder, roles=("router",), **sections):
     repos = [{"name": REPO, "forge": "local", "clone_url": str(folder / "origin")}]
     with ScriptedModel() as model:
-        settings = {"models": model.settings, "repos": repos, **sections}
+        feishu = {"allow": [LEAD.id], "chats": [{"id": CHAT, "repo": REPO, "read": "all"}]}
+        settings = {"models": model.settings, "repos": repos, "feishu": feishu, **sections}
         async with running(folder, settings, roles) as system:
             yield Rig(system, model, *await system.as_role("ingest"))
         assert not model.refusals

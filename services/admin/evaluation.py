@@ -1,0 +1,105 @@
+"""Scores a model on routing cases, among them the decisions that the team has marked."""
+
+from collections.abc import Sequence
+from contextlib import aclosing
+from dataclasses import dataclass
+
+from msgspec import Struct
+from nats.aio.client import Client
+
+from contracts import gate
+from contracts.decisions import Decided
+from contracts.oversight import Commanded
+from contracts.policy import Policy, Wording
+from services.admin import rehearsal
+from services.admin.rehearsal import Scene
+from services.router import choices
+from services.router.assessment import Judgement
+from services.runtime import history
+from services.runtime.texts import ERASED, Texts
+
+CORRECTIONS = "corrections"
+
+
+@dataclass(frozen=True)
+class Case:
+    name: str
+    group: str
+    scene: Scene
+    right: tuple[str, ...]
+    ticket: str = ""
+    repo: str = ""
+    wrong_ticket: str = ""
+
+
+class Result(Struct):
+    case: str
+    group: str
+    language: str
+    passed: bool
+    expected: str
+    got: str
+    reason: str
+    text: str
+
+
+def score(case: Case, judgement: Judgement) -> Result:
+    """What code had to decide counts against the model, even where code was right."""
+    item, choice = case.scene.item, judgement.choice
+    ticket = case.scene.ticket(judgement)
+    accepts = choice.action == "accept"
+    repo = choices.repo_for(case.scene.briefed.policy, item, choice) if accepts else ""
+    passed = (
+        judgement.by_model
+        and choice.action in case.right
+        and (not ticket or (case.ticket in ("", ticket) and ticket != case.wrong_ticket))
+        and (not repo or case.repo in ("", repo))
+    )
+    got = f"{choice.action} {ticket or (repo if case.repo else '')}".strip()
+    return Result(
+        case=case.name,
+        group=case.group,
+        language=item.trigger.language,
+        passed=passed,
+        expected=f"{' or '.join(case.right)} {case.ticket or case.repo}".strip(),
+        got=got if judgement.by_model else "no valid decision",
+        reason=choice.reason,
+        text=item.text,
+    )
+
+
+async def corrections(connection: Client, policy: Policy, wording: Wording) -> Sequence[Case]:
+    """Marked decisions, with the board of their moment and the policy of today.
+
+    One is left out if its text is erased, or if the gate would now settle it.
+    """
+    async with aclosing(history.moments(connection)) as moments:
+        marks = {
+            event.target: event.argument
+            async for _, event in moments
+            if isinstance(event, Commanded) and event.order == "mark"
+        }
+    cases: list[Case] = []
+    if not marks:
+        return cases
+    read = Texts(connection, "operator").get
+    async with aclosing(history.moments(connection)) as moments:
+        async for state, event in moments:
+            if not (isinstance(event, Decided) and event.id in marks and event.call):
+                continue
+            waiting = state.unrouted[event.trigger]
+            verdict = gate.gate(policy, waiting, state)
+            if isinstance(verdict, gate.Assess) and await read(waiting.trigger.text) != ERASED:
+                scene = await rehearsal.scene(policy, wording, state, waiting, verdict, read)
+                cases.append(_marked(event, scene, is_right=marks[event.id] == "right"))
+    return cases
+
+
+def _marked(decision: Decided, scene: Scene, *, is_right: bool) -> Case:
+    """A mark of "wrong" does not say what was right, so any other decision passes."""
+    move = "accept" if decision.action == "would_accept" else decision.action
+    ticket = decision.deliveries[-1].ticket if move in ("attach", "stop") else ""
+    if is_right:
+        return Case(decision.id, CORRECTIONS, scene, (move,), ticket)
+    others = tuple(each for each in choices.moves(scene.item) if each != move or ticket)
+    return Case(decision.id, CORRECTIONS, scene, others, wrong_ticket=ticket)

@@ -1,0 +1,135 @@
+"""The router's assessment, off the record: it appends nothing and counts against no budget."""
+
+import asyncio
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import stamina
+
+from contracts import gate
+from contracts.gate import Assess
+from contracts.policy import Policy, Wording
+from contracts.state import State, Unrouted
+from services.router import briefing, choices, tools
+from services.router.assessment import Assessment, Judgement
+from services.router.briefing import Briefing, Read
+from services.router.choices import Item
+from services.runtime import model_provider as provider
+from services.runtime.model_messages import Message, Reply, Tool, estimate_tokens
+from services.runtime.model_provider import ModelProblem, Overflow, Rejected
+from services.runtime.settings import Model
+
+CALLS_AT_ONCE = 8
+EXPECTED_OUTPUT_TOKENS = 400
+
+stamina.instrumentation.set_on_retry_hooks([])
+
+
+@dataclass(frozen=True)
+class Scene:
+    """One trigger at one moment, kept apart from the state, which moves on."""
+
+    briefed: Briefing
+    state: State
+    messages: Sequence[Message]
+
+    @property
+    def item(self) -> Item:
+        return self.briefed.items[0]
+
+    def action(self, judgement: Judgement) -> str:
+        """As a decision would record it."""
+        item, choice = self.item, judgement.choice
+        is_live = item.is_request or choices.live_rules(item, choice)
+        return "would_accept" if choice.action == "accept" and not is_live else choice.action
+
+    def ticket(self, judgement: Judgement) -> str:
+        aimed = judgement.choice.action in ("attach", "stop")
+        ticket = aimed and choices.ticket_for(self.state, self.item, judgement.choice)
+        return ticket.id if ticket else ""
+
+
+@dataclass
+class Bill:
+    model: str
+    calls: int = 0
+    tokens: int = 0
+    dollars: float | None = 0.0
+    """None for a model whose price is not known."""
+
+    def add(self, tokens: int, dollars: float | None) -> None:
+        self.calls, self.tokens = self.calls + 1, self.tokens + tokens
+        self.dollars = None if dollars is None or self.dollars is None else self.dollars + dollars
+
+    def __str__(self) -> str:
+        price = "at an unknown price" if self.dollars is None else f"${self.dollars:.4f}"
+        calls = "call" if self.calls == 1 else "calls"
+        return f"{self.calls:,} {calls} to {self.model}, {self.tokens:,} tokens, {price}"
+
+
+async def scene(
+    policy: Policy, wording: Wording, state: State, waiting: Unrouted, verdict: Assess, read: Read
+) -> Scene:
+    trigger = waiting.trigger
+    briefed = briefing.brief(policy, state, [Item(waiting, verdict, await read(trigger.text))])
+    threads = (trigger.thread, *trigger.references)
+    related = (*gate.steered_from(state, trigger), *gate.named_tickets(state, trigger))
+    tickets = {each.id: each for each in (*briefed.board, *related)}
+    excerpt = State(
+        policy=policy,
+        tickets=tickets,
+        by_branch={each.branch: each.id for each in tickets.values()},
+        subscriptions={each: state.subscriptions.get(each, ()) for each in threads},
+    )
+    return Scene(briefed, excerpt, await briefing.messages(briefed, wording, read))
+
+
+async def estimate(model: Model, scenes: Sequence[Scene]) -> Bill:
+    """One call each, and nothing cached. A correction costs another call."""
+    await provider.load()
+    bill, traits = Bill(model.name), provider.traits(model)
+    for each in scenes:
+        tokens = estimate_tokens(each.messages, tools.tools())
+        bill.add(tokens + EXPECTED_OUTPUT_TOKENS, traits.cost(tokens, 0, EXPECTED_OUTPUT_TOKENS))
+    return bill
+
+
+async def rehearse(model: Model, scenes: Sequence[Scene]) -> tuple[list[Judgement], Bill]:
+    """Without recall, which would see the future, and without the fallback model."""
+    await provider.load()
+    bill, slots = Bill(model.name), asyncio.Semaphore(CALLS_AT_ONCE)
+
+    @stamina.retry(
+        on=lambda error: isinstance(error, ModelProblem) and error.passing,
+        attempts=model.retries + 1,
+        timeout=None,
+        wait_initial=model.backoff_seconds,
+        wait_jitter=model.backoff_seconds,
+    )
+    async def ask(messages: Sequence[Message], offered: Sequence[Tool]) -> tuple[str, Reply]:
+        done = await provider.complete(model, messages, offered)
+        counts = (done.input_tokens or 0, done.cached_tokens or 0, done.output_tokens or 0)
+        cost = provider.traits(model).cost(*counts) if done.input_tokens else None
+        bill.add(counts[0] + counts[2], cost)
+        return "", done.reply
+
+    refusals: list[ModelProblem] = []
+
+    async def judge(each: Scene) -> Judgement:
+        try:
+            async with slots:
+                judged = await Assessment(each.briefed, each.state, ask).run(each.messages)
+        except (Overflow, Rejected) as refusal:  # Of this one text, it may be.
+            refusals.append(refusal)
+            policy = each.briefed.policy
+            return Judgement(choices.by_code(policy, each.state, each.item, str(refusal)))
+        return judged[each.item.trigger.id]
+
+    try:
+        async with asyncio.TaskGroup() as group:
+            tasks = [group.create_task(judge(each)) for each in scenes]
+    except ExceptionGroup as failures:
+        raise failures.exceptions[0] from None
+    if refusals and not bill.calls:
+        raise refusals[0]
+    return [task.result() for task in tasks], bill

@@ -1,0 +1,65 @@
+"""`replay --policy FILE`."""
+
+import sys
+from collections import Counter
+from pathlib import Path
+
+from contracts.problems import Problem
+from contracts.what_if import ASSESSED
+from services.admin import rehearsal
+from services.admin.broker import borrowed_broker
+from services.admin.what_if import Findings, compare, proposed_settings
+from services.cli.options import configuration
+from services.cli.printing import first_words, print_json, print_line, print_note, print_table
+from services.runtime.settings import Model
+from services.sources.policy import build
+
+ROWS_SHOWN = 100
+
+
+async def what_if(policy: Path, *, assess: bool, yes: bool, json: bool) -> None:
+    config = configuration()
+    proposed = proposed_settings(policy, config.path)
+    async with borrowed_broker(config.settings) as connection:
+        findings = await compare(connection, *build(proposed), with_scenes=assess)
+    if findings.scenes:
+        await _assess(proposed.models.router, findings, yes=yes)
+    if json:
+        print_json(findings.rows)
+    else:
+        _print(findings, assessed=assess)
+
+
+async def _assess(model: Model, findings: Findings, *, yes: bool) -> None:
+    print_note(f"Estimate: {await rehearsal.estimate(model, findings.scenes)}.")
+    if not yes:
+        if not sys.stdin.isatty():
+            raise Problem("Nothing was spent: add --yes to go ahead.")
+        print("Go ahead? [y/N] ", end="", file=sys.stderr, flush=True)
+        if sys.stdin.readline().strip().lower() not in ("y", "yes"):
+            raise Problem("Nothing was spent.")
+    judgements, bill = await rehearsal.rehearse(model, findings.scenes)
+    findings.settle(judgements)
+    print_note(f"Spent: {bill}.")
+
+
+def _print(findings: Findings, *, assessed: bool) -> None:
+    rows = findings.rows
+    if rows:
+        print_table(
+            ("trigger", "thread", "was", "would be", "why", "text"),
+            (
+                (row.trigger, row.thread, row.was, row.would, row.why, first_words(row.text))
+                for row in rows[-ROWS_SHOWN:]
+            ),
+        )
+        print_line()
+    print_line(f"{len(rows):,} of {findings.triggers:,} triggers would go differently.")
+    for (was, would), count in Counter((row.was, row.would) for row in rows).most_common(10):
+        print_line(f"  {count:,}: {was} → {would}")
+    if len(rows) > ROWS_SHOWN:
+        print_line(f"The latest {ROWS_SHOWN} are shown; --json gives them all.")
+    if assessed and any(row.would == ASSESSED for row in rows):
+        print_line(f"Only the latest {len(findings.scenes):,} were put to the model.")
+    elif any(row.would == ASSESSED for row in rows):
+        print_line(f"For those that would be {ASSESSED}, --assess prices and asks the model.")
