@@ -16,6 +16,7 @@ LONGEST_WAIT_SECONDS = 30.0
 # These become file names on the runner.
 Name = Annotated[str, Meta(pattern=r"\A[A-Za-z0-9][\w.:-]{0,127}\Z")]
 CommitId = Annotated[str, Meta(pattern=r"\A[0-9a-f]{40}\Z")]
+Port = Annotated[int, Meta(ge=0, le=65535)]
 Offset = Annotated[int, Meta(ge=0)]
 
 
@@ -48,6 +49,8 @@ class Prepare(Message, frozen=True):
 class Shell(Message, frozen=True):
     command: str
     timeout_seconds: float = JOB_SECONDS
+    variables: dict[str, str] = {}
+    streamed: bool = False  # Its stdin and stdout are the channel that has the job's name
 
 
 class Write(Message, frozen=True):
@@ -130,11 +133,51 @@ class Reclaim(Message, frozen=True):
     ticket: Name
 
 
+class Listen(Message, frozen=True):
+    """Each connection to this port of the sandbox's loopback becomes a channel."""
+
+    ticket: Name
+    port: Port  # 0: any that is free
+
+
+class Accept(Message, frozen=True):
+    """Waits for a connection other than the `known` ones."""
+
+    ticket: Name
+    port: Port
+    known: tuple[str, ...]
+
+
+class Send(Message, frozen=True):
+    """Bytes carry their offset in the stream, so a request can be repeated. No data ends it."""
+
+    ticket: Name
+    channel: Name
+    offset: Offset
+    data: bytes
+
+
+class Receive(Message, frozen=True):
+    """Also says that all before `offset` has arrived. An empty `Chunk` is the end."""
+
+    ticket: Name
+    channel: Name
+    offset: Offset
+
+
+class HangUp(Message, frozen=True):
+    ticket: Name
+    channel: Name
+
+
 class Describe(Message, frozen=True):
     pass
 
 
-TicketRequest = Start | Wait | Kill | Acknowledge | Read | GetBundle | PutBundle | Stop | Reclaim
+ChannelRequest = Accept | Send | Receive | HangUp
+TicketRequest = (
+    Start | Wait | Kill | Acknowledge | Read | GetBundle | PutBundle | Stop | Reclaim | Listen
+) | ChannelRequest
 Request = TicketRequest | Describe
 
 
@@ -256,7 +299,12 @@ class Running(Message, frozen=True):
 
 
 class Chunk(Message, frozen=True):
-    data: bytes  # Shorter than CHUNK_BYTES at the end
+    data: bytes  # At most CHUNK_BYTES
+
+
+class Listening(Message, frozen=True):
+    port: int
+    channels: tuple[str, ...] = ()  # Of the connections that are open
 
 
 class Description(Message, frozen=True):
@@ -284,4 +332,4 @@ class Refused(Message, frozen=True):
 
 
 Result = Outcome | Prepared | Written | Missed | FileProblem | Committed | Verified | Refused
-Reply = Result | Running | Text | Image | Chunk | Description | Done
+Reply = Result | Running | Text | Image | Chunk | Listening | Description | Done

@@ -33,8 +33,7 @@ _LOCK_FILE = re.compile(
 # Tracked files go, since checking them out is quicker than copying them and hashing the copies.
 _STRIP = """
 git ls-files -z --others --directory > "$HOME/.made"
-git ls-files --others --directory --exclude-standard | sed 's/[][*?\\]/\\\\&/g; s,^,/,' \
-    > "$HOME/.unignored"
+cp .git/info/exclude "$HOME/.ignored"
 git ls-files -z | xargs -0r rm -rf --
 rm -rf .git
 """
@@ -48,7 +47,7 @@ xargs -0r rm -rf -- < .git/made
 here=$PWD
 (cd "$1/work" && xargs -0r cp -a --reflink=auto --parents -t "$here" -- < "$here/.git/made")
 mkdir -p .git/info
-cat "$1/home/.unignored" >> .git/info/exclude
+cat "$1/home/.ignored" >> .git/info/exclude
 wait $home
 """
 
@@ -86,11 +85,13 @@ class Caches:
         plan = Plan(root, {mirror.INSIDE: self._mirror}, open_network=True)
         try:
             async with temporary(walls, plan, redact) as sandbox:
-                await Checkout(sandbox).clone()
-                await Checkout(sandbox).switch("setup", commit)
+                checkout = Checkout(sandbox)
+                await checkout.clone()
+                await checkout.switch("setup", commit)
                 outcome = await sandbox.run(setup, seconds)
                 if not outcome.passed:
-                    raise Refusal("failed", _failure(setup, outcome))
+                    raise failure(setup, outcome)
+                await checkout.ignore(await checkout.untracked())
                 await sandbox.script(_STRIP)
             await disk.remove(*(root / scratch for scratch in SCRATCH))
             root.rename(self.folder / name)
@@ -108,7 +109,7 @@ async def copy_into(sandbox: Sandbox, name: str) -> None:
     await sandbox.script(_COPY, f"{sandbox.place(INSIDE)}/{name}")
 
 
-def _failure(setup: str, outcome: Outcome) -> str:
+def failure(setup: str, outcome: Outcome) -> Refusal:
     how = f"exit code {outcome.exit_code}" if outcome.ending == "exited" else outcome.ending
     printed = (outcome.tail or outcome.head).strip()[-1500:]
-    return f"The setup command `{setup}` failed on the base branch ({how}): correct it.\n{printed}"
+    return Refusal("failed", f"The setup command `{setup}` failed ({how}): correct it.\n{printed}")

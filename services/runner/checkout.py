@@ -10,6 +10,7 @@ from services.runner.refusal import Refusal
 from services.runner.sandbox import Sandbox, ScriptFailed
 
 _LISTED_BYTES = 100_000
+_GLOB, _ESCAPED = re.compile(r"[][*?\\ ]"), r"\\\g<0>"
 # What running code leaves behind in a repository that has no .gitignore for it.
 _LITTER = ("__pycache__/", ".pytest_cache/", ".mypy_cache/", ".venv/", "node_modules/", ".DS_Store")
 
@@ -122,6 +123,15 @@ class Checkout:
 
     async def tree(self) -> str:
         return await self._run("git ls-tree -rz HEAD")
+
+    async def untracked(self) -> set[str]:
+        script = "git ls-files -z --others --directory --no-empty-directory --exclude-standard"
+        return set((await self._run(script)).split("\0")[:-1])
+
+    async def ignore(self, paths: Iterable[str]) -> None:
+        """Keeps what `setup` made out of the worker's commits."""
+        patterns = "".join(f"/{_GLOB.sub(_ESCAPED, path)}\n" for path in paths)
+        await self._run("mkdir -p .git/info; cat >> .git/info/exclude", stdin=patterns.encode())
 
     async def changed_files(self, base: str) -> tuple[str, ...]:
         try:

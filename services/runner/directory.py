@@ -77,7 +77,8 @@ class Directory:
             checkout = Checkout(sandbox)
             record = replace(record, base_commit=tips.base_commit, trusted=tips.trusted)
             record, news, unmerged = await self._catch_up(checkout, record, work, tips)
-            self._save(record)
+            if not created:  # A new directory counts only once its setup has worked.
+                self._save(record)
             installed, failures = await project.install(sandbox, tips.trusted, record.installed)
             self._save(replace(record, installed=installed))
             failures += await self._serve(project, sandbox)

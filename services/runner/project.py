@@ -26,7 +26,7 @@ _LISTENING = re.compile(r"^ *\d+: (\S+) \S+ 0A ", re.MULTILINE)
 class Installed(msgspec.Struct, frozen=True):
     """What a directory's dependencies were made from."""
 
-    cache: str = ""
+    setup: str = ""
     locks: str = ""
 
 
@@ -51,21 +51,26 @@ class Project:
         setup = self.repo.setup
         if not setup:
             return before, ()
-        now = Installed(setup, before.locks if before.cache == setup else "")
+        checkout = Checkout(sandbox)
+        wanted = Installed(setup, caches.lock_files(await checkout.tree()))
+        if wanted == before:
+            return before, ()
         # Without walls each directory has a path of its own, and what setup makes seldom moves.
         if self.walls.enabled:
-            now = Installed(*await self.caches.ensure(self.walls, setup, trusted, self.job_seconds))
-            if now.cache == before.cache:
-                now = before
-            else:
-                await caches.copy_into(sandbox, now.cache)
-        locks = caches.lock_files(await Checkout(sandbox).tree())
-        if locks != now.locks:
-            # A branch's lock files are not trusted, so this reaches only the listed hosts.
-            outcome = await sandbox.run(setup, self.job_seconds)
-            if not outcome.passed:
-                return now, (check(setup, outcome),)
-        return Installed(now.cache, locks), ()
+            name, locks = await self.caches.ensure(self.walls, setup, trusted, self.job_seconds)
+            if locks == wanted.locks or before.setup != setup:
+                await caches.copy_into(sandbox, name)
+            if locks == wanted.locks:
+                return wanted, ()
+        # A branch's lock files are not trusted, so this reaches only the listed hosts.
+        untracked = await checkout.untracked()
+        outcome = await sandbox.run(setup, self.job_seconds)
+        if outcome.passed:
+            await checkout.ignore((await checkout.untracked()) - untracked)
+            return wanted, ()
+        if not (self.walls.enabled or before.setup):
+            raise caches.failure(setup, outcome)
+        return Installed(setup), (check(setup, outcome),)
 
     async def start_services(self, sandbox: Sandbox) -> tuple[Check, ...]:
         """In order. Returns those that failed."""

@@ -24,6 +24,7 @@ from services.runner.walls import PROXY_PORT, SCRATCH, Plan, Walls
 from services.runtime.git import config_environment
 
 DISK_WATCH_SECONDS = 2.0
+UBUNTU_SWITCH = Path("/proc/sys/kernel/apparmor_restrict_unprivileged_userns")
 _SCRIPT_SECONDS = 600
 _SCRIPT_OUTPUT_BYTES = 64 * 1024**2
 # Whatever a worker plants can only run inside, but it should not derail our own commands either.
@@ -115,7 +116,7 @@ class Sandbox:
         self,
         command: str,
         *,
-        stdio: int | None = None,
+        stdio: socket.socket | None = None,
         variables: Mapping[str, str] | None = None,
     ) -> Command:
         """Start a bash command. `stdio` is a socket to stand for its input and its output."""
@@ -125,7 +126,7 @@ class Sandbox:
         argv = ["/bin/bash", "--norc", "-c", command]
         try:
             with Path(os.devnull).open("rb") as nothing:
-                streams = [nothing.fileno(), pipe.writer] if stdio is None else [stdio, stdio]
+                streams = [stdio.fileno()] * 2 if stdio else [nothing.fileno(), pipe.writer]
                 order, answer = await self._spawn(argv, variables or {}, [*streams, pipe.writer])
         finally:
             os.close(pipe.writer)
@@ -266,8 +267,7 @@ def _contents(file: IO[bytes], most_bytes: int) -> str:
 
 
 def _cannot_start(printed: str) -> str:
-    switch = Path("/proc/sys/kernel/apparmor_restrict_unprivileged_userns")
-    if switch.exists() and switch.read_text().strip() == "1":
+    if UBUNTU_SWITCH.exists() and UBUNTU_SWITCH.read_text().strip() == "1":
         remedy = (
             "Ubuntu limits user namespaces, so give bwrap the AppArmor profile in docs/sandbox.md "
             "or run `sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0`"

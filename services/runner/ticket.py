@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from contracts import runner as wire
 from services.runner import disk, files
+from services.runner.channels import Channels
 from services.runner.checkout import Checkout
 from services.runner.directory import LARGEST_BUNDLE_BYTES, Directory, Record
 from services.runner.jobs import Job, Jobs
@@ -30,6 +31,7 @@ class Ticket:
         self._take_slot = take_slot
         self._stop_mark = folder / "stopped"
         self._commands: dict[str, tuple[Sandbox, int]] = {}
+        self._channels = Channels()
         self.directory = Directory(folder)
         self.jobs = Jobs(folder / "jobs")
         self.asked_at = time.monotonic()
@@ -48,6 +50,10 @@ class Ticket:
                 return self._get_bundle(request)
             case wire.PutBundle():
                 self._put_bundle(request)
+            case wire.Listen():
+                return await self._channels.listen(await self._sandbox(), request.port)
+            case wire.Accept() | wire.Send() | wire.Receive() | wire.HangUp():
+                return await self._channels.answer(request)
             case wire.Kill():
                 await self._kill(request.job)
             case wire.Acknowledge():
@@ -72,6 +78,7 @@ class Ticket:
         if jobs:
             await asyncio.wait([job.task for job in jobs])
         self._commands.clear()
+        self._channels.close()
 
     def _start(self, request: wire.Start) -> None:
         if isinstance(request.work, wire.Prepare):
@@ -83,7 +90,12 @@ class Ticket:
             self._stop_mark.unlink(missing_ok=True)
         else:
             self._ready()
-        self.jobs.start(Job(request.job, request.work), self._do)
+        if isinstance(request.work, wire.Shell) and request.work.streamed:
+            self._channels.open(request.job)
+        job = Job(request.job, request.work)
+        self.jobs.start(job, self._do)
+        # Also if the command never starts, so that its reader sees the end.
+        job.task.add_done_callback(lambda _: self._channels.drop_far_end(job.name))
 
     def _ready(self) -> tuple[Project, Record]:
         if self._stop_mark.exists():
@@ -111,9 +123,7 @@ class Ticket:
         result: wire.Result
         match job.work:
             case wire.Shell():
-                command = await sandbox.spawn(job.work.command)
-                job.output, self._commands[job.name] = command.output, (sandbox, command.id)
-                result = await sandbox.finish(command, job.work.timeout_seconds)
+                result = await self._shell(sandbox, job, job.work)
             case wire.Write():
                 result = await files.write(sandbox, job.work)
             case wire.Edit():
@@ -121,6 +131,12 @@ class Ticket:
         if isinstance(result, wire.Outcome | wire.Written):
             return replace(result, changed_files=await Checkout(sandbox).changed_files(base))
         return result
+
+    async def _shell(self, sandbox: Sandbox, job: Job, work: wire.Shell) -> wire.Outcome:
+        stdio = self._channels.far_end(job.name)
+        command = await sandbox.spawn(work.command, stdio=stdio, variables=work.variables)
+        job.output, self._commands[job.name] = command.output, (sandbox, command.id)
+        return await sandbox.finish(command, work.timeout_seconds)
 
     async def _kill(self, name: str) -> None:
         if name in self._commands:

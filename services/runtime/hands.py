@@ -10,6 +10,7 @@ Any call can raise `RunnerOffline` (wait, then repeat it) or `RunnerRefused` (se
 
 import uuid
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from typing import TypeVar
 
 import msgspec
@@ -77,7 +78,7 @@ class Hands:
     """Holds no state and needs no closing."""
 
     def __init__(self, connection: Client, runner: str, ticket: str) -> None:
-        self._connection = connection
+        self.connection = connection
         self.runner = runner
         self.ticket = ticket
 
@@ -128,8 +129,12 @@ class Hands:
 
     async def acknowledge(self, job: str) -> None:
         """Let the runner drop a stored result. Waits for no answer: a loss only costs disk."""
-        request = msgspec.msgpack.encode(wire.Acknowledge(self.ticket, job))
-        await self._connection.publish(wire.request_subject(self.runner), request)
+        await self.tell(wire.Acknowledge(self.ticket, job))
+
+    async def tell(self, request: wire.Acknowledge | wire.HangUp) -> None:
+        with suppress(nats.errors.Error):
+            subject = wire.request_subject(self.runner)
+            await self.connection.publish(subject, msgspec.msgpack.encode(request))
 
     async def read(
         self, path: str, first_line: int = 1, lines: int = 2000
@@ -198,7 +203,7 @@ class Hands:
     async def _ask(self, request: wire.Request) -> wire.Reply:
         waits = request.wait_seconds if isinstance(request, wire.Start | wire.Wait) else 0
         waits = min(waits, wire.LONGEST_WAIT_SECONDS)
-        return await ask(self._connection, self.runner, request, waits)
+        return await ask(self.connection, self.runner, request, waits)
 
 
 def _progress(reply: wire.Reply) -> wire.Outcome | wire.Running:

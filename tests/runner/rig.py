@@ -1,6 +1,7 @@
 """A real runner on a real broker, asked as the executor asks."""
 
 import itertools
+import uuid
 from contextlib import asynccontextmanager
 
 import psutil
@@ -64,6 +65,15 @@ class Rig:
         await worker.begin(**facts)
         return worker
 
+    async def configure(self, runner=None, **repo):
+        """As the owner would; returns once the runner has tried the new settings."""
+        service = self.system.services["runner"]
+        offer = service.offer
+        self.system.configure(**settings(self.forge, runner, **repo))
+        service.config.refresh()
+        service.poke()
+        await self.system.until(lambda: service.offer is not offer or service.problems)
+
     async def deliver(self, worker, committed):
         """As the courier would."""
         bundle = self.forge.parent / "delivered.bundle"
@@ -88,6 +98,11 @@ async def rig(folder, files=FILES, runner=None, roles=("runner",), **repo):
         connected(system.settings, "executor", lasting=True) as connection,
     ):
         yield Rig(system, connection, forge)
+
+
+def unique_seconds():
+    """For `sleep`, so that `living` finds this test's processes and no others."""
+    return f"1000.{uuid.uuid4().int % 10**12}"
 
 
 def living(mark):

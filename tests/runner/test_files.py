@@ -1,0 +1,50 @@
+import asyncio
+
+from contracts import runner as wire
+from tests.runner.rig import rig
+
+
+async def test_files_are_read_in_ranges_and_anything_else_is_named(tmp_path):
+    async with rig(tmp_path) as at:
+        worker = await at.prepared()
+        await worker.output(
+            "seq 100000 > long; mkfifo pipe; truncate -s 1G huge; head -c 99 /dev/zero > binary; "
+            r"(printf '\x89PNG\r\n'; head -c 1200000 /dev/urandom) > /tmp/shot.png"
+        )
+        assert await worker.read("long", 5, 2) == wire.Text("5\n6", 5, 6, 100_000)
+        assert len((await worker.read("long", 1, 100_000)).text) <= 50_000
+        image = await worker.read("/tmp/shot.png")
+        assert (image.media_type, len(image.data)) == ("image/png", 1_200_006)
+        for path, reason in {
+            "absent": "No such file or directory",
+            ".": "Is a directory",
+            "pipe": "Not a regular file",
+            "/dev/zero": "Not a regular file",
+            "huge": "File larger than 20 MB",
+            "binary": "Not a text file or an image",
+            "a\0b": "embedded null byte",
+        }.items():
+            assert await worker.read(path) == wire.FileProblem(reason)
+
+
+async def test_an_edit_changes_only_what_it_names_or_says_what_it_found(tmp_path):
+    async with rig(tmp_path) as at:
+        worker = await at.prepared()
+        await worker.output(r"printf '\xef\xbb\xbfone\r\ntwo\r\n\xe9\r\n' > saved; chmod +x saved")
+        assert (await worker.edit("crlf", "saved", "one\ntwo", "1\n2")).lines == (1,)
+        saved = at.folder / "tickets/T-1/sandbox/work/saved"
+        assert saved.read_bytes() == b"\xef\xbb\xbf1\r\n2\r\n\xe9\r\n"
+        assert saved.stat().st_mode & 0o100
+
+        written = await worker.write("new", "deep/新.txt", "a\nb\nc\na\n")
+        assert written.changed_files == ("deep/新.txt", "saved")
+        assert await worker.edit("twice", "deep/新.txt", "a", "x") == wire.Missed((1, 4))
+        await asyncio.gather(
+            worker.edit("b", "deep/新.txt", "b", "bb"),
+            worker.edit("b", "deep/新.txt", "b", "bb"),
+            worker.edit("a", "deep/新.txt", "a", "x", everywhere=True),
+        )
+        assert (await worker.read("deep/新.txt")).text == "x\nbb\nc\nx"
+
+        missed = await worker.edit("near", "app.py", "\treturn a-b", "")
+        assert (missed.nearest.first_line, missed.nearest.text) == (2, "    return a - b")

@@ -1,0 +1,186 @@
+"""Every secret here is a decoy that the test plants, and every port is the test's own."""
+
+import shlex
+import shutil
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import pytest
+
+from contracts import runner as wire
+from contracts.problems import Problem
+from services.runner import toolchains
+from services.runner.check import check_walls
+from services.runtime import redaction
+from services.runtime.connection import url_file
+from services.runtime.hands import RunnerRefused, describe
+from services.runtime.settings import Runner, Settings
+from tests.runner.rig import FILES, rig
+from tests.support.repositories import commit, git, make_repository
+
+DECOY = "decoy-4f1c9b27e0a35d68"
+
+
+def plant(path, text=DECOY):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(text)
+    return path
+
+
+def program(path, script):
+    plant(path, f"#!/bin/sh\n{script}\n").chmod(0o755)
+    return path
+
+
+async def test_promise_8_no_secret_is_within_reach_of_a_sandbox(tmp_path, monkeypatch):
+    home = tmp_path / "home"
+    program(home / ".cargo/bin/own-tool", "echo works")
+    monkeypatch.setenv("HOME", str(home))
+    monkeypatch.setenv("PATH", f"{home}/.cargo/bin:/usr/sbin:/usr/bin:/bin")
+    monkeypatch.setenv("GITHUB_TOKEN", DECOY)
+    decoys = [plant(home / name) for name in (".ssh/id", ".env", ".cargo/credentials.toml")]
+    # Even a mount above the state directory does not show it.
+    mounts = [str(tmp_path / "system")]
+    shared = plant(tmp_path / "system/shared", "for all")
+    decoys.append(plant(tmp_path / "system/.env"))
+    async with rig(tmp_path, runner={"mounts": mounts}, roles=("runner",)) as at:
+        state = at.system.settings.state
+        other = await at.prepared("T-2")
+        await other.output(f"echo {DECOY} | tee secret /tmp/secret > ~/secret")
+        decoys += [plant(state / "secrets.env"), at.folder / "tickets/T-2/sandbox/work/secret"]
+        worker = await at.prepared()
+        assert await worker.output(f"own-tool; cat {shared}") == "works\nfor all"
+        assert not (await worker.run(f"echo x > {shared}")).passed
+
+        # In capitals, or redaction would hide a leak from this test.
+        paths = shlex.join(map(str, decoys))
+        look = f"cat {paths} secret /tmp/secret ~/secret; env; cat /proc/*/environ"
+        seen = await worker.run(f"({look}) 2>&1 | tr a-z A-Z")
+        assert "HOME=/HOME/WORKER" in seen.head and DECOY.upper() not in seen.head + seen.spill
+        for path in decoys:
+            assert path.read_text().strip() == DECOY
+            assert isinstance(await worker.read(str(path)), wire.FileProblem)
+
+        port = urlsplit(url_file(at.system.settings).read_text()).port
+        assert "refused" in (await worker.run(f"exec 3<>/dev/tcp/127.0.0.1/{port}")).head
+        by_proxy = await worker.run(f"curl -fsS --noproxy '' http://127.0.0.1:{port}/")
+        assert (by_proxy.passed, by_proxy.refused_hosts) == (False, (f"127.0.0.1:{port}",))
+
+
+async def test_promise_8_a_secret_in_the_repository_is_redacted_before_output_is_cut(tmp_path):
+    redaction.remember(DECOY)
+    async with rig(tmp_path, {"leak": f"key={DECOY}\n"}) as at:
+        worker = await at.prepared()
+        assert (await worker.read("leak")).text == "key=[redacted]"
+        outcome = await worker.run("yes $(cat leak) | head -c 999999; echo; touch $(cat leak)")
+        assert outcome.tail and outcome.changed_files == ("key=[redacted]",)
+        whole_lines = outcome.spill.splitlines()[:-1]
+        assert not any(DECOY[:8] in line or DECOY[-8:] in line for line in whole_lines)
+
+
+async def test_planted_hooks_config_and_links_run_and_read_nothing_outside(tmp_path):
+    outside, escaped = plant(tmp_path / "outside"), tmp_path / "escaped"
+    forge = make_repository(tmp_path / "forge", FILES)
+    (forge / "AGENTS.md").symlink_to(outside)
+    commit(forge, {})
+    async with rig(tmp_path, verify="! cat link", setup=f"ln -s {tmp_path} made") as at:
+        worker = at.worker()
+        assert (await worker.begin()).instructions == ""
+        await worker.output(f"""set -e
+            printf '#!/bin/sh\\ntouch {escaped} 2>/dev/null; exit 0\\n' > ~/trap; chmod +x ~/trap
+            mkdir -p .git/hooks
+            for hook in pre-commit post-commit post-checkout post-merge reference-transaction
+            do cp ~/trap .git/hooks/$hook; done
+            for key in core.fsmonitor core.sshCommand diff.external core.alternateRefsCommand
+            do git config $key ~/trap; done
+            git config filter.x.clean "$HOME/trap; cat"; echo '* filter=x' > .gitattributes
+            ln -s {outside} link; ln -s {tmp_path} folder; ln -s {tmp_path} ~/skills
+        """)
+        assert isinstance(await worker.read("link"), wire.FileProblem)
+        assert isinstance(await worker.edit("edit", "link", DECOY, "x"), wire.FileProblem)
+        assert isinstance(await worker.read("../../../../../../../outside"), wire.FileProblem)
+        await worker.write("write", "folder/escaped", "x")
+        committed = await worker.save()
+        assert (await worker.check(committed)).passed
+        commit(forge, {"uv.lock": "new", ".agents/skills/a/SKILL.md": "A"})
+        await worker.begin()
+        await worker.reclaim()
+    assert (outside.read_text(), escaped.exists()) == (DECOY, False)
+
+
+async def test_promise_9_a_worker_can_change_only_its_own_branch(tmp_path):
+    async with rig(tmp_path) as at:
+        worker = await at.prepared()
+        refs = git(at.forge, "for-each-ref")
+        await worker.output("git checkout -q main; echo 1 > a; git add a; git commit -qm A")
+        for command in ("git push origin main", f"git push {at.forge} main:x", "touch /mirror/x"):
+            assert not (await worker.run(command)).passed
+        await worker.output("git tag v1")
+        committed = await worker.save()
+        header = (await worker.bundle(committed)).partition(b"\n\n")[0].decode().splitlines()
+        assert [line for line in header if line[0] not in "#-"] == [
+            f"{committed.commit} refs/heads/{worker.branch}"
+        ]
+        assert git(at.forge, "for-each-ref") == refs
+
+        await at.deliver(worker, committed)
+        await worker.begin()
+        await worker.output("git commit -q --amend -m Rewritten")
+        with pytest.raises(RunnerRefused, match="lacks commits"):
+            await worker.save()
+
+
+async def test_promise_10_checks_see_the_commit_and_nothing_else_of_the_workers(tmp_path):
+    verify = {"*.py": "own-check || test -e ignored", "docs/": "true", "**/*.md": "echo words"}
+    async with rig(tmp_path, {**FILES, ".gitignore": "ignored\n"}, verify=verify) as at:
+        worker = await at.prepared()
+        await worker.output(
+            "mkdir -p ~/.local/bin; ln -s /bin/true ~/.local/bin/own-check; "
+            "echo >> app.py; echo >> README.md; touch ignored; own-check"
+        )
+        verified = await worker.check(await worker.save())
+        seen = [(check.command, check.outcome.passed) for check in verified.checks]
+        assert seen == [(verify["*.py"], False), ("echo words", True)]
+
+
+async def test_without_walls_nothing_runs_unless_the_owner_says_so(tmp_path, monkeypatch):
+    settings = Settings(state_dir=str(tmp_path / "state"))
+    await check_walls(settings)
+    programs = tmp_path / "bin"
+    programs.mkdir()
+    for name in ("git", "sh", "rm", "grep"):
+        (programs / name).symlink_to(shutil.which(name))
+    monkeypatch.setenv("PATH", str(programs))
+    with pytest.raises(Problem, match="apt-get install bubblewrap"):
+        await check_walls(settings)
+    await check_walls(Settings(state_dir=settings.state_dir, runner=Runner(sandbox="none")))
+
+    program(programs / "bwrap", "echo 'bwrap: setting up uid map: Permission denied' >&2; exit 1")
+    with pytest.raises(Problem, match=r"uid map: Permission denied.*user namespaces"):
+        await check_walls(settings)
+    switch = plant(tmp_path / "switch", "1\n")
+    monkeypatch.setattr("services.runner.sandbox.UBUNTU_SWITCH", switch)
+    with pytest.raises(Problem, match="AppArmor"):
+        await check_walls(settings)
+
+    init = Path(toolchains.__file__).with_name("init.py")
+    program(programs / "bwrap", f'while [ $# -gt 4 ]; do shift; done; exec "$1" "$2" {init} "$4"')
+    with pytest.raises(Problem, match=r"no walls.*state directory.*ports.*processes"):
+        await check_walls(settings)
+
+
+async def test_settings_that_fail_their_trial_do_not_come_into_force(tmp_path):
+    async with rig(tmp_path) as at:
+        await at.configure(network=["https://example.com/"])
+        (problem,) = at.system.services["runner"].problems.values()
+        assert "`network` cannot use" in problem
+        assert (await at.worker().begin()).network == ()
+        assert await describe(at.connection, "main") == wire.Description(("widgets",), None, True)
+
+
+def test_a_toolchain_is_lent_without_the_data_beside_it(tmp_path):
+    for name in (".local/bin/x", ".local/share/keyrings/x", ".nvm/x", "go/bin/go", "go/VERSION"):
+        plant(tmp_path / name)
+    path = f"{tmp_path}/.local/bin:{tmp_path}/go/bin:{tmp_path}:bin"
+    found = {str(p.relative_to(tmp_path)) for p in toolchains.folders(tmp_path, {"PATH": path})}
+    assert found == {".local/bin", ".nvm", "go/bin", "go/VERSION"}
