@@ -21,6 +21,19 @@ _WORDS: dict[str, tuple[str, str]] = {
         "Written by superagent, an AI agent, as {ticket}.",
         "由 AI 智能体 superagent 编写（{ticket}）。",
     ),
+    "details": ("Details", "详情"),
+    "latest_round": ("Latest update", "最近更新"),
+    "cut_short": ("(Cut short. The panel has all of it.)", "（内容过长，已截断。全文见面板。）"),
+    "duplicate": ("(A duplicate, withdrawn.)", "（重复内容，已撤回。）"),
+    "pictures_in_panel": (
+        "Pictures ({count}) cannot be attached here: see {ticket} in the panel.",
+        "此处无法附加图片（{count} 张），请在面板中查看 {ticket}。",
+    ),
+    "for_a_pull": ("Follows up on #{number}.", "接续 #{number}。"),
+    "for_a_fork": (
+        "Follows up on #{number}. That comes from a fork, which the agent cannot push to.",
+        "接续 #{number}。它来自复刻仓库，智能体无法向其推送。",
+    ),
     "refused_hosts": (
         "The sandbox refused {hosts}; the operator can list hosts under `network`.",
         "沙箱拒绝了 {hosts}；管理员可以在 `network` 中放行。",

@@ -112,4 +112,5 @@ async def _proposal(order: Publish, repo: Repo, texts: Texts) -> Proposal:
         draft=order.draft,
         thread=order.thread,
         requester=order.requester if source == repo.forge else None,
+        language=order.language,
     )

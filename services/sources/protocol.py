@@ -154,6 +154,7 @@ class Proposal(Struct, frozen=True, kw_only=True):
     """Where it was asked for. If that is an issue of this repository, merging closes it."""
     requester: Actor | None
     """Asked for a review; None when their account is at another source."""
+    language: Language = "en"
 
 
 class MergeFacts(Struct, frozen=True, kw_only=True):

@@ -2,7 +2,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from services.sources.forges.markdown import defused, image_addresses, mentions, visible
+from services.sources.forges.markdown import defused, handles_in, image_addresses, prose, visible
+
+
+def mentions(markdown):
+    return handles_in(prose(markdown))
 
 
 @pytest.mark.parametrize(

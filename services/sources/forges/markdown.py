@@ -80,12 +80,29 @@ class _Page(HTMLParser):
             self.prose.append(data)
 
 
-def mentions(markdown: str) -> list[str]:
-    """The handles that the prose mentions, in lower case. Quotes, code and links do not count."""
-    if "@" not in markdown:
-        return []
-    prose = " ".join(_Page(_PARSER.render(markdown)).prose)
+def prose(markdown: str) -> str:
+    """The words less quotes, code and links' labels, followed by the links' addresses."""
+    page = _Page(_PARSER.render(markdown))
+    addresses = (address.replace("@", "%40") for address in page.addresses["a"])
+    return " ".join((*page.prose, *addresses)).strip()
+
+
+def handles_in(prose: str) -> list[str]:
+    """Those that it mentions, in lower case."""
     return [handle.lower() for handle in _MENTION.findall(prose)]
+
+
+def fenced(code: str, language: str = "") -> str:
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", code))])
+    return f"{fence}{language}\n{code}\n{fence}"
+
+
+def closed(markdown: str) -> str:
+    """With an end to a code fence that was left open."""
+    if "```" not in markdown and "~~~" not in markdown:
+        return markdown
+    last = _PARSER.parse(f"{markdown}\n\nafter")[-1]
+    return f"{markdown.rstrip()}\n{last.markup}" if last.type == "fence" else markdown
 
 
 def image_addresses(markdown: str) -> list[str]:

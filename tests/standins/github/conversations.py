@@ -71,6 +71,12 @@ class Issue(Written):
         who = {"login": account.login, "id": account.id, "type": account.type}
         self._happened("assigned", login, assignee=who)
 
+    def rename(self, login, title):
+        self.hub.advance(1)
+        before, self.title = self.title, title
+        self.record("renamed", login, rename={"from": before, "to": title})
+        self.announce("edited", login, changes={"title": {"from": before}})
+
     def close(self, login):
         self.state, self.closed_at = "closed", self.hub.stamp()
         self._happened("closed", login)

@@ -14,7 +14,7 @@ from tests.standins.github.hub import AGENT, Call, Token, app_key
 from tests.standins.github.request import Ask, Refusal, invalid
 
 LIMITS = {"body": 65_536, "title": 256}
-RENDERED = {}  # by ETag: validating the same reply again and again would dominate the tests
+RENDERED = {}  # by content: validating the same reply again and again would dominate the tests
 
 
 class Dropped(Response):
@@ -70,12 +70,13 @@ def _serve(hub, request, call, handler, operation):
     if isinstance(result, Response):
         return result
     status, shape = result if isinstance(result, tuple) else (200, result)
-    etag = f'W/"{hashlib.sha1(repr((call.operation, status, shape)).encode()).hexdigest()}"'
+    content = hashlib.sha1(repr((call.operation, status, shape)).encode()).hexdigest()
+    etag = f'W/"{content}{id(token):x}"'  # GitHub's hold only for the token that got them.
     if request.method == "GET" and request.headers.get("if-none-match") == etag:
         return Response(status_code=304, headers={"etag": etag})
-    if etag not in RENDERED:
-        RENDERED[etag] = _render(operation["responses"][str(status)], shape)
-    return Response(RENDERED[etag], status, ask.headers | {"etag": etag}, "application/json")
+    if content not in RENDERED:
+        RENDERED[content] = _render(operation["responses"][str(status)], shape)
+    return Response(RENDERED[content], status, ask.headers | {"etag": etag}, "application/json")
 
 
 def _render(described, shape):
@@ -90,6 +91,8 @@ def _authenticate(hub, request, name):
     if "user-agent" not in request.headers:
         raise Refusal(403, "Request forbidden by administrative rules.")
     credential = request.headers.get("authorization", "").partition(" ")[2]
+    if name == "apps/create-from-manifest":
+        return Token(hub.account("anonymous"))
     if name.startswith("apps/"):
         _check_jwt(hub, credential)
         return Token(hub.account(f"{AGENT}[bot]"))

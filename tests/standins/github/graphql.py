@@ -6,6 +6,10 @@ The documents themselves are checked against GitHub's schema in tests/github.
 from tests.standins.github.conversations import InlineComment
 
 
+class Unprocessable(Exception):
+    pass
+
+
 def _actor(account):
     # GraphQL leaves the suffix off an App's login.
     return account and {
@@ -17,7 +21,10 @@ def _actor(account):
 
 def _set_draft(draft):
     def mutate(ask, pull, variables):
+        if draft and not pull.repo.allows_drafts:
+            raise Unprocessable("Draft pull requests are not supported in this repository.")
         pull.draft = draft
+        pull.record("convert_to_draft" if draft else "ready_for_review", ask.login)
         pull.announce("converted_to_draft" if draft else "ready_for_review", ask.login)
         return {"result": {"clientMutationId": None}}
 
@@ -44,10 +51,16 @@ def _threads(ask, pull, variables):
 
 
 def _reply(ask, review, variables):
-    root = ask.hub.nodes[variables["thread"].removeprefix("Thread_")]
-    assert isinstance(root, InlineComment) and not review.submitted_at
-    root.reply_within(review, variables["body"])
+    for number in range(len(variables) // 2):
+        root = ask.hub.nodes[variables[f"thread{number}"].removeprefix("Thread_")]
+        assert isinstance(root, InlineComment) and not review.submitted_at
+        root.reply_within(review, variables[f"body{number}"])
     return {"result": {"clientMutationId": None}}
+
+
+def _templates(ask, repo, variables):
+    body = repo.read("main", ".github/pull_request_template.md")
+    return {"node": {"pullRequestTemplates": [{"body": body}] if body else []}}
 
 
 def _react(ask, node, variables):
@@ -62,6 +75,7 @@ FIELDS = {
     "addPullRequestReviewThreadReply": _reply,
     "addReaction": _react,
     "reviewThreads": _threads,
+    "pullRequestTemplates": _templates,
     "lastEditedAt": _last_edit,
 }
 
@@ -70,6 +84,9 @@ def answer(ask):
     query, variables = ask.body["query"], ask.body["variables"]
     resolve = next(resolve for field, resolve in FIELDS.items() if field in query)
     if node := ask.hub.nodes.get(variables["id"]):
-        return {"data": resolve(ask, node, variables)}
+        try:
+            return {"data": resolve(ask, node, variables)}
+        except Unprocessable as error:
+            return {"data": None, "errors": [{"type": "UNPROCESSABLE", "message": str(error)}]}
     message = f"Could not resolve to a node with the global id of '{variables['id']}'"
     return {"data": {"node": None}, "errors": [{"type": "NOT_FOUND", "message": message}]}

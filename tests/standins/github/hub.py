@@ -77,6 +77,7 @@ class Hub:
         self.drop_rate = 0.0  # the share of API calls that take effect but are never answered
         self.random = random.Random(seed)
         self.faults = {}
+        self.manifests = {}
         self._ahead = 0.0
 
     def now(self):

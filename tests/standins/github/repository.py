@@ -23,6 +23,9 @@ class Repository:
     def __init__(self, hub, name, private, permissions):
         self.hub, self.name, self.private, self.permissions = hub, name, private, permissions
         self.id = next(hub.ids)
+        self.node_id = f"Repository_{self.id}"
+        hub.nodes[self.node_id] = self
+        self.commit_comments = {}
         self.owner = hub.account(name.split("/")[0])
         self.git = Bare(hub.root / f"{name}.git")
         self.clone_url = f"{hub.url}/{name}.git"
@@ -37,6 +40,9 @@ class Repository:
 
     def permission(self, login):
         return self.permissions.get(login.lower(), "none" if self.private else "read")
+
+    def branch_at(self, sha):
+        return next((name for name, commit in self.branches.items() if commit == sha), None)
 
     def read(self, ref, path):
         return self.git.run("show", f"{ref}:{path}", check=False)

@@ -1,11 +1,11 @@
 """The REST operations, by their ids in GitHub's description, which also supplies their routes."""
 
-import base64
 import re
 
 from starlette.responses import RedirectResponse
 
 from tests.standins.github import shapes
+from tests.standins.github.conversations import InlineComment, Written
 from tests.standins.github.hub import AGENT
 from tests.standins.github.repository import latest
 from tests.standins.github.request import Refusal, invalid
@@ -58,6 +58,17 @@ def create_token(ask):
     return 201, {"token": token, "expires_at": ask.hub.stamp(ahead=3600)}
 
 
+@operation("apps/create-from-manifest")
+def convert_manifest(ask):
+    manifest = ask.found(ask.hub.manifests.pop(ask.path["code"], None))
+    return 201, {
+        "id": ask.hub.app_id,
+        "html_url": f"{ask.hub.url}/apps/{AGENT}",
+        "pem": ask.hub.app_private_key,
+        "webhook_secret": ask.hub.webhook_secret if "hook_attributes" in manifest else None,
+    }
+
+
 @operation("repos/get")
 def get_repo(ask):
     level = ask.repo.permission(ask.login)
@@ -77,15 +88,6 @@ def get_permission(ask):
     return {"permission": level, "role_name": level}
 
 
-@operation("repos/get-content")
-def get_content(ask):
-    path, ref = ask.path["path"], ask.query.get("ref", "main")
-    if ask.found(ask.repo.git.run("cat-file", "-t", f"{ref}:{path}", check=False)) == "tree\n":
-        raise Refusal(422, "The stand-in does not list folders.")
-    content = base64.encodebytes(ask.repo.read(ref, path).encode()).decode()
-    return {"type": "file", "encoding": "base64", "path": path, "content": content}
-
-
 def _readable(repo):
     return [issue for issue in repo.issues.values() if not issue.deleted]
 
@@ -103,6 +105,30 @@ def get_issue(ask):
 @operation("issues/list-events-for-repo")
 def list_events(ask):
     return ask.page([e for e in reversed(ask.repo.events) if not e.issue.deleted], shapes.event)
+
+
+@operation("issues/list-events")
+def list_events_of_issue(ask):
+    events = [event for event in ask.repo.events if event.issue is ask.issue]
+    return ask.page(events, shapes.event_of_issue)
+
+
+@operation("git/get-ref")
+def get_ref(ask):
+    commit = ask.found(ask.repo.branches.get(ask.path["ref"].removeprefix("heads/")))
+    return {"ref": f"refs/{ask.path['ref']}", "object": {"type": "commit", "sha": commit}}
+
+
+@operation("repos/create-commit-comment")
+def create_commit_comment(ask):
+    comment = Written(ask.repo, ask.login, ask.body["body"])
+    ask.repo.commit_comments.setdefault(ask.path["commit_sha"], []).append(comment)
+    return 201, shapes.written(comment)
+
+
+@operation("repos/list-comments-for-commit")
+def list_commit_comments(ask):
+    return ask.page(ask.repo.commit_comments.get(ask.path["commit_sha"], []), shapes.written)
 
 
 def _comments(repo):
@@ -254,13 +280,28 @@ def create_review(ask):
     ask.require_unlocked(ask.pull)
     if any(not review.submitted_at for review in _visible_reviews(ask)):
         raise invalid("User can only have one pending review per pull request")
-    if "event" not in ask.body:
-        return shapes.review(ask.pull.start_review(ask.login))
     comments = [(c["path"], c["line"], c["body"]) for c in ask.body.get("comments", [])]
     if not all(_in_diff(ask.pull, path, line) for path, line, _ in comments):
         raise Refusal(422, "Unprocessable Entity", ["Line could not be resolved"])
-    state = REVIEW_STATES.get(ask.body["event"], "CHANGES_REQUESTED")
-    return shapes.review(ask.pull.review(ask.login, state, ask.body.get("body", ""), comments))
+    review = ask.pull.start_review(ask.login)
+    review.body = ask.body.get("body", "")
+    review.comments += [InlineComment(review, *comment) for comment in comments]
+    if "event" in ask.body:
+        review.submit(REVIEW_STATES[ask.body["event"]], review.body)
+    return shapes.review(review)
+
+
+@operation("pulls/update-review")
+def update_review(ask):
+    review = ask.by_id(_visible_reviews(ask), "review_id")
+    review.edit(ask.body["body"], by=ask.login)
+    return shapes.review(review)
+
+
+@operation("pulls/list-files")
+def list_files(ask):
+    paths = [path for _, _, path in ask.pull.files]
+    return ask.page(paths, lambda path: {"filename": path, "patch": ask.pull.diff(path)})
 
 
 @operation("pulls/submit-review")

@@ -3,12 +3,14 @@
 import asyncio
 import base64
 import contextlib
+import json
+import secrets
 import socket
 from functools import partial
 
 import uvicorn
 from starlette.applications import Starlette
-from starlette.responses import Response
+from starlette.responses import RedirectResponse, Response
 from starlette.routing import Route
 
 from tests.standins.github import description, graphql, rest
@@ -48,11 +50,13 @@ def _routes(hub, enterprise):
     described = description.operations(tuple(rest.OPERATIONS))
     # `issues/comments` must be tried before `issues/{issue_number}`.
     for name, operation in sorted(described.items(), key=lambda item: item[1]["path"]):
-        path = prefix + operation["path"].replace("{path}", "{path:path}")
+        path = prefix + operation["path"].replace("git/ref/{ref}", "git/ref/{ref:path}")
         handle = endpoint(hub, name, rest.OPERATIONS[name], operation)
         yield Route(path, handle, methods=[operation["method"]])
     path = "/api/graphql" if enterprise else "/graphql"
     yield Route(path, endpoint(hub, "graphql", graphql.answer), methods=["POST"])
+    for owner in ("", "/organizations/{name}"):
+        yield Route(f"{owner}/settings/apps/new", partial(_register_app, hub), methods=["POST"])
     yield Route("/signed/{kind}/{name}", partial(_download, hub))
     yield Route("/{owner}/{repo}.git/{rest:path}", partial(_git, hub), methods=["GET", "POST"])
     yield Route("/{path:path}", partial(_unknown, hub), methods=["GET", "POST", "PUT", "PATCH"])
@@ -61,6 +65,14 @@ def _routes(hub, enterprise):
 async def _unknown(hub, request):
     hub.violations.append(f"no such operation: {request.method} {request.url.path}")
     return Response(status_code=404)
+
+
+async def _register_app(hub, request):
+    """As if the person pressed the button at once."""
+    code = secrets.token_hex(20)
+    hub.manifests[code] = manifest = json.loads((await request.form())["manifest"])
+    state = request.query_params["state"]
+    return RedirectResponse(f"{manifest['redirect_url']}?code={code}&state={state}", 302)
 
 
 async def _download(hub, request):

@@ -12,6 +12,7 @@ def user(account):
 def repository(repo):
     return {
         "id": repo.id,
+        "node_id": repo.node_id,
         "name": repo.name.split("/")[1],
         "full_name": repo.name,
         "owner": user(repo.owner),
@@ -44,6 +45,10 @@ def _written(item):
 
 def _times(item):
     return {"created_at": item.created_at, "updated_at": item.updated_at}
+
+
+def written(item):
+    return _written(item) | _times(item)
 
 
 def html(item):
@@ -150,14 +155,18 @@ def inline_comment(item):
     )
 
 
-def event(item):
+def event_of_issue(item):
     actor = user(item.issue.hub.account(item.login))
     shape = {"id": item.id, "event": item.name, "actor": actor, "created_at": item.at}
     if item.name == "assigned":  # here GitHub names the assignee as the actor
         shape |= {"actor": item.details["assignee"], "assigner": actor}
     if item.name == "review_requested":
         shape |= {"review_requester": actor}
-    return shape | item.details | {"issue": issue(item.issue)}
+    return shape | item.details
+
+
+def event(item):
+    return event_of_issue(item) | {"issue": issue(item.issue)}
 
 
 def _progress(check):

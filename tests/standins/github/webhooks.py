@@ -96,17 +96,19 @@ class Webhooks:
 
     def check(self, repo, check):
         bot, run = "github-actions[bot]", shapes.check_run(repo, check)
-        self._emit(
-            "check_run", "completed" if check.conclusion else "created", repo, bot, check_run=run
-        )
+        branch = {"head_branch": repo.branch_at(check.sha)}
+        action = "completed" if check.conclusion else "created"
+        self._emit("check_run", action, repo, bot, check_run=run | {"check_suite": branch})
         if check.conclusion:
             suite = {key: run[key] for key in ("head_sha", "status", "conclusion", "pull_requests")}
-            self._emit("check_suite", "completed", repo, bot, check_suite=suite)
+            self._emit("check_suite", "completed", repo, bot, check_suite=suite | branch)
             workflow = shapes.workflow_run(repo, check)
-            self._emit("workflow_run", "completed", repo, bot, workflow_run=workflow)
+            self._emit("workflow_run", "completed", repo, bot, workflow_run=workflow | branch)
 
     def status(self, repo, status):
-        self._emit("status", None, repo, "ci[bot]", sha=status.sha, **shapes.status(status))
+        branches = [{"name": name} for name in [repo.branch_at(status.sha)] if name]
+        fields = shapes.status(status) | {"sha": status.sha, "branches": branches}
+        self._emit("status", None, repo, "ci[bot]", **fields)
 
     def push(self, repo, login, branch, commit):
         fields = {"ref": f"refs/heads/{branch}", "after": commit, "deleted": False}

@@ -1,0 +1,209 @@
+"""A forge's REST API: ETags, paging, and what each failure means for the caller."""
+
+import asyncio
+from collections.abc import AsyncIterator, Mapping
+from functools import cached_property
+from typing import Any, NamedTuple, Protocol, TypeVar
+
+import httpx
+import msgspec
+from cachetools import LRUCache
+
+from services.sources.forges.limits import Limits
+from services.sources.protocol import Refused, TryAgain, Uncertain
+
+_T = TypeVar("_T")
+
+_READS_AT_ONCE = 8
+_READ_ATTEMPTS = 3
+_CACHE_BYTES = 32 * 2**20
+_SECONDS_BEFORE_NEW_CREDENTIAL = 30
+_NEVER_SENT = (httpx.ConnectError, httpx.ConnectTimeout, httpx.PoolTimeout, httpx.ProxyError)
+
+
+class Denied(Refused):
+    def __init__(self, problem: str, status: int, said: str) -> None:
+        super().__init__(problem)
+        self.status = status
+        self.said = said.lower()
+
+    @property
+    def is_gone(self) -> bool:
+        return self.status in (301, 404, 410)
+
+
+class Credential(Protocol):
+    remedy: str
+    """What to do when the forge refuses it."""
+
+    async def token(self, repo: str) -> str: ...
+
+    def forget(self, repo: str) -> bool:
+        """Drops a token that was refused. Returns whether another can be had."""
+
+
+class _Page(NamedTuple):
+    content: bytes
+    etag: str
+    following: str
+
+
+class Api:
+    """Paths are relative to `repos/<repo>`, unless they start with a slash or are addresses."""
+
+    def __init__(
+        self, forge: str, url: str, credential: Credential, paging: Mapping[str, int]
+    ) -> None:
+        self.url = url
+        self.credential = credential
+        self.limits = Limits(forge)
+        self._forge = forge
+        self._paging = paging
+        self._room = asyncio.Semaphore(_READS_AT_ONCE)
+        self._pages: LRUCache[str, _Page] = LRUCache(
+            _CACHE_BYTES, lambda page: min(len(page.content) + 500, _CACHE_BYTES)
+        )
+
+    @cached_property
+    def http(self) -> httpx.AsyncClient:
+        """It holds no credential, so it also serves downloads from other hosts."""
+        return httpx.AsyncClient(timeout=20, headers={"user-agent": "superagent"})
+
+    async def close(self) -> None:
+        if "http" in vars(self):
+            await self.http.aclose()
+
+    async def get(self, repo: str, path: str, shape: type[_T], **query: Any) -> _T:
+        page = await self._page(repo, self._address(repo, path, query))
+        return self.decode(page.content, shape)
+
+    async def pages(self, repo: str, path: str, shape: type[_T], **query: Any) -> AsyncIterator[_T]:
+        address = self._address(repo, path, {**self._paging, **query})
+        while address:
+            page = await self._page(repo, address)
+            yield self.decode(page.content, shape)
+            # Only its query is taken, so that no reply can send the token elsewhere.
+            query_string = page.following.partition("?")[2]
+            address = query_string and f"{address.partition('?')[0]}?{query_string}"
+
+    async def all(self, repo: str, path: str, shape: type[list[_T]], **query: Any) -> list[_T]:
+        return [item async for page in self.pages(repo, path, shape, **query) for item in page]
+
+    async def write(self, method: str, repo: str, path: str, shape: type[_T], **body: Any) -> _T:
+        reply = await self.request(method, repo, path, body=body or None, writes=True)
+        try:
+            return self.decode(reply.content or b"{}", shape)
+        except TryAgain as error:
+            raise Uncertain(str(error)) from error
+
+    async def request(
+        self,
+        method: str,
+        repo: str,
+        path: str,
+        *,
+        body: object = None,
+        headers: Mapping[str, str] | None = None,
+        writes: bool = False,
+    ) -> httpx.Response:
+        address = self._address(repo, path, {})
+        for is_retry in (False, True):
+            token = await self.credential.token(repo)
+            sent = {"accept": "application/json", **(headers or {})}
+            sent |= {"authorization": f"Bearer {token}"} if token else {}
+            request = self.http.build_request(method, address, json=body, headers=sent)
+            reply = await self._send(request, writes)
+            if reply.status_code != 401 or is_retry or not self.credential.forget(repo):
+                break
+        if reply.status_code >= 400 or reply.status_code in (301, 307):
+            raise self._failure(reply, repo, writes)
+        return reply
+
+    def decode(self, content: bytes, shape: type[_T]) -> _T:
+        try:
+            return msgspec.json.decode(content, type=shape)
+        except msgspec.DecodeError as error:
+            problem = f"{self.url} does not answer as {self._forge} does ({error}): check api_url."
+            raise TryAgain(problem) from error
+
+    def _address(self, repo: str, path: str, query: Mapping[str, Any]) -> str:
+        if "://" not in path:
+            path = self.url + (
+                path if path.startswith("/") else f"/repos/{repo}/{path}".rstrip("/")
+            )
+        return f"{path}?{httpx.QueryParams(query)}" if query else path
+
+    async def _page(self, repo: str, address: str) -> _Page:
+        known = self._pages.get(address)
+        headers = {"if-none-match": known.etag} if known else {}
+        reply = await self.request("GET", repo, address, headers=headers)
+        if known and reply.status_code == 304:
+            return known
+        following = reply.links.get("next", {}).get("url", "")
+        page = _Page(reply.content, reply.headers.get("etag", ""), following)
+        # A full last page stays the same when another begins after it.
+        if page.etag and (following or not self._is_full(page)):
+            self._pages[address] = page
+        return page
+
+    def _is_full(self, page: _Page) -> bool:
+        if not page.content.startswith(b"["):
+            return False
+        return len(self.decode(page.content, list[msgspec.Raw])) in self._paging.values()
+
+    async def _send(self, request: httpx.Request, writes: bool) -> httpx.Response:
+        attempts_left = 1 if writes else _READ_ATTEMPTS
+        while True:
+            await self.limits.admit(writes=writes)
+            try:
+                async with self._room:
+                    reply = await self.http.send(request)
+            except _NEVER_SENT as error:
+                cause = str(error) or "timed out"
+                problem = f"{self.url} cannot be reached ({cause}): check the network and api_url."
+                raise TryAgain(problem) from error
+            except httpx.HTTPError as error:
+                attempts_left -= 1
+                if not attempts_left or isinstance(error, httpx.TimeoutException):
+                    problem = f"{self._forge} gave no whole answer: it will be asked again."
+                    raise (Uncertain if writes else TryAgain)(problem) from error
+            else:
+                self.limits.observe(reply)
+                return reply
+
+    def _failure(self, reply: httpx.Response, repo: str, writes: bool) -> Exception:
+        status, said = reply.status_code, _complaint(reply)
+        if status >= 500:
+            problem = f"{self._forge} fails with {status}: it will be asked again."
+            return (Uncertain if writes else TryAgain)(problem)
+        if status == 401:  # What waits is kept until the operator has mended it.
+            problem = f"{self._forge} refuses the credential ({said}): {self.credential.remedy}."
+            return TryAgain(problem, _SECONDS_BEFORE_NEW_CREDENTIAL)
+        if "locked" in said.lower():
+            remedy = "unlock the conversation, then retry"
+        elif status in (301, 307):
+            remedy = "if the repository was renamed, correct its name in [[repos]]"
+        elif status == 410:
+            remedy = "ask again in another conversation"
+        elif status == 404:
+            remedy = f"check that it still exists, and that the agent's account can see {repo}"
+        elif status == 403:
+            remedy = f"give the agent's account or App that permission on {repo}"
+        else:
+            remedy = "mend that, then retry"
+        what = reply.url.path.partition("/repos/")[2] or reply.url.path
+        return Denied(f"{self._forge} refuses {what} ({said}): {remedy}.", status, said)
+
+
+class _Complaint(msgspec.Struct):
+    message: str = ""
+    errors: list[str | dict[str, Any]] | None = None
+
+
+def _complaint(reply: httpx.Response) -> str:
+    try:
+        found = msgspec.json.decode(reply.content, type=_Complaint)
+    except msgspec.DecodeError:
+        return reply.reason_phrase
+    details = (e if isinstance(e, str) else str(e.get("message", "")) for e in found.errors or ())
+    return "; ".join(part.rstrip(".") for part in (found.message, *details) if part)[:300]

@@ -1,0 +1,128 @@
+"""CI results and conflicts, for tickets' pull requests and the default branch."""
+
+from functools import partial
+from typing import Any
+
+from contracts.gate import RULES_READ
+from contracts.state import State
+from contracts.tickets import Ticket
+from contracts.triggers import Actor
+from prompts import render
+from services.sources.forges import checks, markdown
+from services.sources.forges.checks import Check
+from services.sources.forges.conversation import Conversation, first_contact, shown
+from services.sources.forges.deliveries import Checked, Moved
+from services.sources.forges.places import Place, as_pull
+from services.sources.forges.shapes import PullRequest
+from services.sources.forges.site import Site, patiently
+from services.sources.protocol import Incoming
+
+FAILURES_TOLD = 5
+"""Of one commit. A broken matrix fails fifty times for one reason."""
+SUMMARY_CHARACTERS = 2_000
+_FORGE = Actor(id="forge", name="CI", bot=True)
+
+
+def delivering(state: State, repo: str) -> list[Ticket]:
+    """Open tickets that have pushed, or are about to."""
+    return [t for t in state.live_tickets() if t.repo == repo and t.publish and not t.ended]
+
+
+def open_pull(ticket: Ticket) -> Place | None:
+    is_open = ticket.pull is not None and ticket.pull.state == "open"
+    return Place(ticket.repo, ticket.pull.number) if ticket.pull and is_open else None
+
+
+def rules_read_ci(state: State, repo: str) -> bool:
+    return any(
+        rule.mode != "off" and "ci" in (rule.on or RULES_READ) and repo in (rule.repos or (repo,))
+        for rule in (state.policy.rules if state.policy else ())
+    )
+
+
+async def read_checked(talk: Conversation, seen: Checked) -> list[Incoming]:
+    for ticket in delivering(talk.intake.state, talk.repo):
+        commits = (ticket.publish.change.commit if ticket.publish else "", ticket.delivered)
+        if seen.commit in commits or ticket.branch in seen.branches:
+            return await _of_ticket(talk, ticket, seen.commit)
+    return await _of_default_branch(talk, seen)
+
+
+async def read_moved(talk: Conversation, seen: Moved) -> list[Incoming]:
+    found, site = [], talk.site
+    for ticket in delivering(talk.intake.state, talk.repo):
+        place = open_pull(ticket)
+        if not (place and ticket.pull and seen.branch in (ticket.branch, ticket.pull.base)):
+            continue
+        settled = await patiently(partial(_with_mergeability, site, place))
+        if settled and settled.mergeable is False:
+            there = Conversation(site, talk.intake, place, None)
+            pull = as_pull(site.name, talk.repo, settled)
+            # Once for each head, however often the base moves on.
+            name = there.trigger_id("conflict", pull.number, pull.head)
+            trigger = there.trigger(name, _FORGE, what="conflict", pull=pull, head=pull.head)
+            found.append(Incoming(trigger, render("forge/conflict", pull=pull)))
+    return found
+
+
+async def _with_mergeability(site: Site, place: Place) -> PullRequest | None:
+    pull = await site.pull(place)
+    return None if pull.mergeable is None and pull.state == "open" else pull
+
+
+async def _of_ticket(talk: Conversation, ticket: Ticket, commit: str) -> list[Incoming]:
+    """By the commit and the branch, since CI can be quicker than our record of the pull request."""
+    site, pull = talk.site, None
+    if place := open_pull(ticket):
+        talk = Conversation(site, talk.intake, place, None)
+        pull = as_pull(site.name, talk.repo, await site.pull(place))
+        if pull.head != commit:
+            return []
+    found = await site.checks(talk.repo, commit)
+    facts = {"what": "ci", "head": commit, "branch": ticket.branch, "pull": pull}
+    if checks.overall(found) != "green":
+        return await _failures(talk, checks.failures(found)[:FAILURES_TOLD], facts)
+    if ticket.red_heads:
+        # A quick check may pass before the one that failed has begun. That is no pass, and
+        # taking it for one would reset the count of attempts at every push.
+        failed = checks.failures(await site.checks(talk.repo, ticket.red_heads[-1]))
+        if {check.name for check in failed} - {check.name for check in found}:
+            return []
+    name = talk.trigger_id("ci", commit, "passed", *sorted(check.key for check in found))
+    return [Incoming(talk.trigger(name, _FORGE, verdict="passed", **facts))]
+
+
+async def _of_default_branch(talk: Conversation, seen: Checked) -> list[Incoming]:
+    site, repo = talk.site, talk.repo
+    if not rules_read_ci(talk.intake.state, repo):
+        return []
+    branch = (await site.repository(repo)).default_branch
+    if branch not in seen.branches or await site.tip(repo, branch) != seen.commit:
+        return []
+    start = await first_contact(talk.intake, repo)
+    failed = checks.failures(await site.checks(repo, seen.commit))[:1]
+    fresh = [check for check in failed if start is None or check.ended >= start]
+    return await _failures(talk, fresh, {"what": "ci", "head": seen.commit, "branch": branch})
+
+
+async def _failures(
+    talk: Conversation, failed: list[Check], facts: dict[str, Any]
+) -> list[Incoming]:
+    found = []
+    for check in failed:
+        name = talk.trigger_id("ci", facts["head"], check.key)
+        if await talk.intake.is_known(name):
+            continue
+        step, log = await talk.site.failed_step(talk.repo, check)
+        text = render(
+            "forge/ci_failed",
+            check=check,
+            step=step,
+            commit=facts["head"],
+            branch=facts["branch"],
+            summary=shown(check.summary, SUMMARY_CHARACTERS),
+            log=log and markdown.fenced(checks.excerpt(log)),
+        )
+        trigger = talk.trigger(name, _FORGE, verdict="failed", link=check.url, **facts)
+        found.append(Incoming(trigger, markdown.without_invisibles(text)))
+    return found

@@ -1,0 +1,160 @@
+"""One issue or pull request, while one delivery is turned into triggers."""
+
+from collections.abc import Sequence
+from datetime import datetime
+from typing import Any, NamedTuple
+
+from contracts import ids
+from contracts.triggers import Actor, Pull, Trigger
+from prompts import render
+from services.runtime.redaction import redact
+from services.sources.forges import markdown
+from services.sources.forges.deliveries import Kind
+from services.sources.forges.places import Place, as_pull, is_pull_page
+from services.sources.forges.shapes import Issue, User, Written
+from services.sources.forges.site import Site
+from services.sources.protocol import File, Incoming, Intake
+
+RECENT_COMMENTS = 20
+ISSUE_CHARACTERS = 20_000
+COMMENT_CHARACTERS = 2_000
+MAX_IMAGES = 10
+
+
+class Part(NamedTuple):
+    """Something written, as a place to look for attached images."""
+
+    kind: Kind
+    written: Written
+
+
+def shown(text: str | None, most: int) -> str:
+    """Other people's words as context: what a reader sees of them, up to a length."""
+    whole = redact(markdown.visible(text or ""))
+    if len(whole) <= most:
+        return whole
+    return render("forge/cut", start=whole[:most], more=len(whole) - most)
+
+
+async def first_contact(intake: Intake, repo: str) -> datetime | None:
+    stored = await intake.position(f"{repo.lower()}/start")
+    return datetime.fromisoformat(stored) if stored else None
+
+
+async def set_first_contact(intake: Intake, repo: str, moment: datetime) -> None:
+    await intake.set_position(f"{repo.lower()}/start", moment.isoformat())
+
+
+class Conversation:
+    def __init__(self, site: Site, intake: Intake, place: Place, issue: Issue | None) -> None:
+        self.site, self.intake, self.place = site, intake, place
+        self.repo = place.repo
+        self.thread = place.thread(site.name)
+        self._snapshot = issue
+
+    def trigger_id(self, *key: object) -> str:
+        return ids.trigger_id(self.site.name, self.repo.lower(), *map(str, key))
+
+    def trigger(self, name: str, actor: Actor, **facts: Any) -> Trigger:
+        where: dict[str, Any] = {"scope": self.repo, "repo": self.repo, "thread": self.thread}
+        return Trigger(
+            id=name, source=self.site.name, audience="forge", actor=actor, **where, **facts
+        )
+
+    async def is_me(self, user: User) -> bool:
+        return user.id == (await self.site.me(self.repo)).id
+
+    async def handle(self) -> str:
+        return (await self.site.me(self.repo)).login.removesuffix("[bot]").lower()
+
+    async def issue(self) -> Issue:
+        return self._snapshot or await self.site.issue(self.place)
+
+    async def pull(self, page: str) -> Pull | None:
+        """`page` is the address of anything written here."""
+        if not is_pull_page(page):
+            return None
+        return as_pull(self.site.name, self.repo, await self.site.pull(self.place))
+
+    async def answerable(self, author: User, editor: User | None) -> Actor:
+        """Edited words have the standing of their author or their editor, whichever is lower."""
+        actor = await self.site.actor(self.repo, author)
+        if editor is None or editor.id == author.id:
+            return actor
+        both = (actor, await self.site.actor(self.repo, editor))
+        return min(both, key=lambda each: (self.site.is_allowed(each), self.site.is_heard(each)))
+
+    async def incoming(
+        self,
+        trigger: Trigger,
+        at: datetime,
+        parts: Sequence[Part],
+        *,
+        text: str,
+        prose: str,
+        context: str = "",
+    ) -> Incoming:
+        """Adds what a worker needs besides the words: the conversation so far, and images."""
+        state, heard = self.intake.state, self.site.is_heard(trigger.actor)
+        subscribed = (state.tickets[s.ticket] for s in state.subscriptions.get(self.thread, ()))
+        is_followed = any(not t.ended and self.thread in t.threads for t in subscribed)
+        asks = heard and trigger.addressed == "agent"
+        background = ""
+        if asks and not is_followed:
+            background, earlier = await self._background(trigger, at, parts)
+            parts = [*parts, *earlier]
+        may_match_a_rule = trigger.what in ("issue", "pull") and state.policy and state.policy.rules
+        is_read = heard and (asks or self.thread in state.subscriptions)
+        is_read |= bool(may_match_a_rule) and (heard or self.site.section.outsiders)
+        files, missing = await self._images(parts if is_read else ())
+        context = "\n\n".join(filter(None, (background, context, missing)))
+        return Incoming(trigger, text, context, files, prose)
+
+    async def _background(
+        self, trigger: Trigger, at: datetime, own: Sequence[Part]
+    ) -> tuple[str, list[Part]]:
+        """As it stood at `at`, so that nobody can slip words in under another's request."""
+        if trigger.what in ("issue", "pull"):
+            return "", []
+        issue, taken = await self.issue(), {(part.kind, part.written.id) for part in own}
+        title, is_changed = issue.title, False
+        if self._snapshot is None and issue.author.actor_id != trigger.actor.id:
+            edit = await self.site.last_edit(self.repo, issue)
+            is_changed = edit is not None and edit.at >= at
+            title = await self.site.title_at(self.place, at) or title
+        earlier = [
+            comment
+            for comment in await self.site.comments(self.place)
+            if comment.created_at <= at
+            and ("comment", comment.id) not in taken
+            and all(comment.id < number for kind, number in taken if kind == "comment")
+        ]
+        recent = [
+            comment
+            for comment in earlier
+            if (comment.updated_at < at or comment.updated_at == comment.created_at)
+            and (not comment.author.is_bot or await self._is_worth_reading(comment.author))
+        ][-RECENT_COMMENTS:]
+        text = render(
+            "forge/background",
+            issue=issue,
+            pull=trigger.pull,
+            title=markdown.without_invisibles(title),
+            body=None if is_changed else shown(issue.body, ISSUE_CHARACTERS),
+            comments=[(c.author.login, shown(c.body, COMMENT_CHARACTERS)) for c in recent],
+            left_out=len(earlier) - len(recent),
+        )
+        parts = [] if is_changed or ("issue", issue.id) in taken else [Part("issue", issue)]
+        return text, [*parts, *(Part("comment", comment) for comment in reversed(recent))]
+
+    async def _is_worth_reading(self, bot: User) -> bool:
+        return await self.is_me(bot) or self.site.is_heard(await self.site.actor(self.repo, bot))
+
+    async def _images(self, parts: Sequence[Part]) -> tuple[tuple[File, ...], str]:
+        found: list[File | str] = []
+        for kind, written in parts:
+            if len(found) < MAX_IMAGES:
+                found += await self.site.images(self.place, kind, written)
+        missing = [each for each in found if isinstance(each, str)]
+        note = render("forge/missing_images", addresses=missing) if missing else ""
+        return tuple(each for each in found if isinstance(each, File)), note

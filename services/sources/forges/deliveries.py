@@ -1,0 +1,82 @@
+"""What a webhook or a poll has seen. Both store these, so both lead to the same triggers."""
+
+from datetime import datetime
+from typing import Literal
+
+import msgspec
+
+from services.sources.forges.places import Place
+from services.sources.forges.shapes import Comment, Issue, User
+
+Kind = Literal["issue", "comment", "inline", "review"]
+Action = Literal[
+    "assigned", "labeled", "review_requested", "ready_for_review", "closed", "reopened"
+]
+
+
+class _Seen(msgspec.Struct, frozen=True, kw_only=True, tag=True, omit_defaults=True):
+    repo: str
+    number: int = 0
+
+    @property
+    def place(self) -> Place:
+        return Place(self.repo, self.number)
+
+
+class Said(_Seen, frozen=True, kw_only=True):
+    """Words as they stood when seen: an issue's own, or those of `comment`."""
+
+    kind: Kind
+    comment: Comment | None = None
+    issue: Issue | None = None
+    """With a comment, only if this is how it stood when the comment was made."""
+    review: int = 0
+    is_untouched: bool = False
+    """Known to be the first version."""
+    editor: User | None = None
+    """Known to have made this version."""
+
+
+class Reviewed(_Seen, frozen=True, kw_only=True):
+    review: int
+
+
+class Withdrawn(_Seen, frozen=True, kw_only=True):
+    comment: int
+    by: User
+
+
+class Happened(_Seen, frozen=True, kw_only=True):
+    action: Action
+    at: datetime
+    by: User
+    label: str = ""
+    whom: int = 0
+    """The account that was assigned, or asked for a review."""
+    event: int = 0
+    """Webhooks lack the event's id, so it is looked up."""
+    issue: Issue | None = None
+    """Only if this is how it stood at that moment."""
+
+
+class Checked(_Seen, frozen=True, kw_only=True):
+    """CI has news about a commit."""
+
+    commit: str
+    branches: tuple[str, ...] = ()
+
+    @property
+    def place(self) -> Place:
+        return Place(self.repo, commit=self.commit)
+
+
+class Moved(_Seen, frozen=True, kw_only=True):
+    """Pull requests from or into this branch may now conflict."""
+
+    branch: str
+
+
+Seen = Said | Reviewed | Withdrawn | Happened | Checked | Moved
+
+encode = msgspec.json.Encoder().encode
+decode = msgspec.json.Decoder(Seen).decode

@@ -1,0 +1,48 @@
+"""What people do without words: assign, label, ask for a review, close, reopen, merge."""
+
+from contracts.triggers import What
+from prompts import render
+from services.sources.forges import markdown
+from services.sources.forges.conversation import Conversation
+from services.sources.forges.deliveries import Happened
+from services.sources.forges.messages import read_ready
+from services.sources.forges.site import patiently
+from services.sources.protocol import Incoming
+
+
+async def read_happened(talk: Conversation, happened: Happened) -> list[Incoming]:
+    site, action = talk.site, happened.action
+    if action == "ready_for_review":
+        return await read_ready(talk)
+    is_request = action not in ("closed", "reopened")
+    if is_request and not await _asks_the_agent(talk, happened):
+        return []
+    event = happened.event or await patiently(lambda: site.event_id(happened))
+    name = talk.trigger_id("event", event)
+    if not event or await talk.intake.is_known(name):
+        return []  # An event that the forge does not list yet is left to polling.
+    actor, issue = await site.actor(talk.repo, happened.by), await talk.issue()
+    facts = {"link": issue.html_url, "pull": (pull := await talk.pull(issue.html_url))}
+    if not is_request:
+        merged = pull is not None and pull.state == "merged"
+        what: What = "reopened" if action == "reopened" else "merged" if merged else "closed"
+        # Closed and reopened during an outage: acting on each in turn would only stop the work.
+        is_undone = pull is not None and (pull.state == "open") != (action == "reopened")
+        return [] if is_undone else [Incoming(talk.trigger(name, actor, what=what, **facts))]
+    trigger = talk.trigger(
+        name, actor, what="assignment", addressed="agent", anchor=f"issue/{issue.id}", **facts
+    )
+    # The issue's words may be an outsider's, so they travel as context, and command nothing.
+    is_own = issue.author.actor_id == actor.id
+    title = markdown.without_invisibles(issue.title) if is_own else ""
+    text = render("forge/assignment", action=action, place=talk.place, pull=pull, title=title)
+    return [await talk.incoming(trigger, happened.at, [], text=text, prose="")]
+
+
+async def _asks_the_agent(talk: Conversation, happened: Happened) -> bool:
+    me = await talk.site.me(talk.repo)
+    if happened.by.id == me.id:
+        return False
+    if happened.action == "labeled":
+        return happened.label.casefold() == talk.site.section.label.casefold()
+    return happened.whom == me.id

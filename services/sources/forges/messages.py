@@ -1,0 +1,130 @@
+"""Issues, pull requests and comments, and their edits, as triggers."""
+
+from typing import Literal
+
+from contracts import ids
+from contracts.triggers import What
+from services.sources.forges import markdown
+from services.sources.forges.conversation import Conversation, Part, first_contact
+from services.sources.forges.deliveries import Kind, Said, Withdrawn
+from services.sources.forges.places import is_pull_page
+from services.sources.forges.shapes import Edit, Issue, Written
+from services.sources.protocol import Incoming
+
+
+def addressed(handle: str, *proses: str) -> Literal["agent", "others", "nobody"]:
+    """Only words that open with someone else's name are theirs; in passing it means little."""
+    if any(handle in markdown.handles_in(prose) for prose in proses):
+        return "agent"
+    spoken = [prose for prose in proses if prose]
+    opens_with_a_name = all(p.startswith("@") and markdown.handles_in(p) for p in spoken)
+    return "others" if spoken and opens_with_a_name else "nobody"
+
+
+def edit_id(talk: Conversation, kind: Kind, written: Written) -> str:
+    """By content: a webhook and a poll disagree on when an issue last changed."""
+    return talk.trigger_id(*_key(talk, kind, written), "edit", ids.digest(written.body or ""))
+
+
+async def take_as_first(talk: Conversation, kind: Kind, written: Written) -> None:
+    """This version was read in place of the first, so it must not come again as an edit."""
+    await talk.intake.set_position(edit_id(talk, kind, written), "taken")
+
+
+async def read_said(talk: Conversation, said: Said) -> list[Incoming]:
+    written = said.comment or said.issue
+    if written is None or await talk.is_me(written.author):
+        return []
+    first = talk.trigger_id(*_key(talk, said.kind, written))
+    if said.review:
+        first = talk.trigger_id("review", said.review)
+    if said.is_untouched:
+        is_known = await talk.intake.is_known(first)
+        return [] if is_known else await _read(talk, said.kind, written, first)
+    return await _read_changed(talk, said, written, first)
+
+
+async def read_ready(talk: Conversation) -> list[Incoming]:
+    """A draft that is made ready has the id that it would have had if opened so."""
+    issue, first = await talk.issue(), talk.trigger_id("issue", talk.place.number)
+    if await talk.is_me(issue.author) or await talk.intake.is_known(first):
+        return []
+    return await _read(talk, "issue", issue, first, await talk.site.last_edit(talk.repo, issue))
+
+
+async def read_withdrawn(talk: Conversation, withdrawn: Withdrawn) -> list[Incoming]:
+    about = talk.trigger_id("comment", withdrawn.comment)
+    if not await talk.intake.is_known(about):
+        return []
+    actor = await talk.site.actor(talk.repo, withdrawn.by)
+    name = talk.trigger_id("comment", withdrawn.comment, "deleted")
+    return [Incoming(talk.trigger(name, actor, what="recall", about=about))]
+
+
+def _key(talk: Conversation, kind: Kind, written: Written) -> tuple[Kind, int]:
+    # A pull request has one id as such and another as an issue.
+    return kind, talk.place.number if kind == "issue" else written.id
+
+
+async def _read_changed(
+    talk: Conversation, said: Said, written: Written, first: str
+) -> list[Incoming]:
+    """It may have been edited, and its first version may never have been seen."""
+    site, intake, name = talk.site, talk.intake, edit_id(talk, said.kind, written)
+    if written.author.is_bot and not site.is_heard(await site.actor(talk.repo, written.author)):
+        return []  # Bots rewrite their reports all day.
+    start = await first_contact(intake, talk.repo) or site.api.limits.now()
+    is_unread = written.created_at >= start and not await intake.is_known(first)
+    if not is_unread and (await intake.is_known(name) or await intake.position(name)):
+        return []
+    if said.editor:
+        edit: Edit | None = Edit(written.updated_at, said.editor)
+    else:
+        edit = await site.last_edit(talk.repo, written)
+    if is_unread:  # A review is read whole, by its own delivery.
+        return [] if said.review else await _read(talk, said.kind, written, first, edit)
+    if edit is None or (edit.at < start and not said.editor):
+        return []
+    if said.kind == "inline":
+        submitted = (await site.review(talk.place, said.review)).submitted_at
+        if submitted is None or edit.at <= submitted:
+            return []
+    return await _read(talk, said.kind, written, name, edit, about=first)
+
+
+async def _read(
+    talk: Conversation,
+    kind: Kind,
+    written: Written,
+    name: str,
+    edit: Edit | None = None,
+    about: str = "",
+) -> list[Incoming]:
+    text = markdown.visible(written.body or "")
+    prose = markdown.prose(text)
+    whom = addressed(await talk.handle(), prose)
+    what: What = "edit" if about else "message"
+    if isinstance(written, Issue):
+        title = markdown.without_invisibles(written.title)
+        text, prose = f"{title}\n\n{text}".strip(), f"{title}\n\n{prose}".strip()
+        whom = "agent" if addressed(await talk.handle(), prose) == "agent" else whom
+        if not about:
+            what = "pull" if is_pull_page(written.html_url) else "issue"
+        if what == "pull" and written.draft and whom != "agent":
+            return []
+    if edit and not about:
+        await take_as_first(talk, kind, written)
+    actor = await talk.answerable(written.author, edit.by if edit else None)
+    is_noise = actor.bot and not talk.site.is_heard(actor)
+    trigger = talk.trigger(
+        name,
+        actor,
+        what=what,
+        addressed=whom,
+        about=about,
+        anchor=f"{kind}/{written.node_id if kind == 'review' else written.id}",
+        link=written.html_url,
+        pull=None if is_noise else await talk.pull(written.html_url),
+    )
+    at = max(written.created_at, edit.at) if edit else written.created_at
+    return [await talk.incoming(trigger, at, [Part(kind, written)], text=text, prose=prose)]

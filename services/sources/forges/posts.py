@@ -1,0 +1,61 @@
+"""The Markdown of what we post."""
+
+from collections.abc import Sequence
+
+from contracts.envelope import Language
+from contracts.phrases import phrase
+from services.sources.forges import markdown
+from services.sources.forges.shapes import Written
+from services.sources.protocol import Note, Outgoing
+
+MAX_BYTES = 60_000
+"""GitHub's limit is 65,536 characters. Counting bytes is safe however it counts."""
+_FRAME_BYTES = 300
+MARK = "<!-- superagent:"
+
+
+def marker(message: Outgoing) -> str:
+    return f"{MARK}{message.marker} -->"
+
+
+def is_copy(written: Written, message: Outgoing, account: int) -> bool:
+    """The marker opens the post, where no words of a model's can forge it."""
+    return written.author.id == account and (written.body or "").startswith(marker(message))
+
+
+def harmless(text: str, language: Language, most_bytes: int = MAX_BYTES) -> str:
+    """A model's words: they ping nobody, fit, and cannot swallow what follows them."""
+    whole = markdown.defused(text)
+    if len(encoded := whole.encode()) <= most_bytes:
+        return markdown.closed(whole)
+    # Again, because the cut may have turned code into prose.
+    start = markdown.defused(encoded[: max(0, most_bytes)].decode(errors="ignore"))
+    start = start.encode()[: max(0, most_bytes)].decode(errors="ignore")
+    return f"{markdown.closed(start)}\n\n{phrase('cut_short').words(language)}"
+
+
+def body(message: Outgoing, unplaced: Sequence[Note] = ()) -> str:
+    """`unplaced` are remarks that could not be put at their lines."""
+    language = message.language
+    mention = f"@{message.mention.name}" if message.mention and not message.mention.bot else ""
+    opening = " ".join(filter(None, (mention, markdown.defused(message.lead))))
+    pictures = phrase("pictures_in_panel", count=len(message.pictures), ticket=message.ticket)
+    ending = [markdown.defused(message.notes), pictures.words(language) if message.pictures else ""]
+    room = MAX_BYTES - _FRAME_BYTES - len("".join((opening, *ending)).encode())
+    options = "\n".join(f"{n}. {option}" for n, option in enumerate(message.options, 1))
+    words = _paragraphs(message.text, options, *map(_with_its_place, unplaced))
+    words = harmless(words, language, room)
+    details = harmless(message.details, language, room - len(words.encode()))
+    if details:
+        summary = phrase("details").words(language)
+        details = f"<details><summary>{summary}</summary>\n\n{details}\n\n</details>"
+    return _paragraphs(marker(message), opening, words, *ending, details)
+
+
+def _with_its_place(note: Note) -> str:
+    line = f":{note.line}" if note.line else ""
+    return f"`{note.path}{line}`\n{note.text}" if note.path else note.text
+
+
+def _paragraphs(*parts: str) -> str:
+    return "\n\n".join(filter(None, parts))

@@ -1,0 +1,43 @@
+"""From a stored delivery to its triggers."""
+
+from services.sources.forges import builds, deliveries, happenings, messages, reviews
+from services.sources.forges.api import Denied
+from services.sources.forges.conversation import Conversation
+from services.sources.forges.deliveries import Checked, Happened, Reviewed, Said, Seen, Withdrawn
+from services.sources.forges.shapes import Repository
+from services.sources.forges.site import Site
+from services.sources.protocol import Incoming, Intake
+
+
+async def store(site: Site, intake: Intake, seen: Seen) -> None:
+    await intake.store(seen.place.thread(site.name), deliveries.encode(seen))
+
+
+async def complete(site: Site, intake: Intake, delivery: bytes) -> list[Incoming]:
+    seen: Seen = deliveries.decode(delivery)
+    if seen.repo not in site.repos:
+        return []
+    issue = seen.issue if isinstance(seen, (Said, Happened)) else None
+    try:
+        return await _read(Conversation(site, intake, seen.place, issue), seen)
+    except Denied as denial:
+        if not denial.is_gone:
+            raise
+        # Deleted since, unless it is the repository that we can no longer see: that raises.
+        await site.api.get(seen.repo, "", Repository)
+        return []
+
+
+async def _read(talk: Conversation, seen: Seen) -> list[Incoming]:
+    match seen:
+        case Said():
+            return await messages.read_said(talk, seen)
+        case Reviewed():
+            return await reviews.read_review(talk, seen)
+        case Withdrawn():
+            return await messages.read_withdrawn(talk, seen)
+        case Happened():
+            return await happenings.read_happened(talk, seen)
+        case Checked():
+            return await builds.read_checked(talk, seen)
+    return await builds.read_moved(talk, seen)

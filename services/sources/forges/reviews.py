@@ -1,0 +1,138 @@
+"""A review, with all its inline comments, as one trigger."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from contracts.triggers import Actor
+from prompts import render
+from services.runtime.redaction import redact
+from services.sources.forges import markdown
+from services.sources.forges.conversation import Conversation, Part, shown
+from services.sources.forges.deliveries import Reviewed
+from services.sources.forges.messages import addressed, take_as_first
+from services.sources.forges.shapes import InlineComment, Review
+from services.sources.protocol import Incoming
+
+HUNK_LINES = 6
+HUNK_LINE_CHARACTERS = 200
+EARLIER_REPLIES = 4
+REPLY_CHARACTERS = 1_000
+WORDS_CHARACTERS = 60_000
+SURROUNDINGS_CHARACTERS = 20_000
+_VERDICTS = {"APPROVED": "approved", "CHANGES_REQUESTED": "changes_requested"}
+
+
+class _Remark(NamedTuple):
+    comment: InlineComment
+    text: str
+    prose: str
+
+
+async def read_review(talk: Conversation, seen: Reviewed) -> list[Incoming]:
+    site, name = talk.site, talk.trigger_id("review", seen.review)
+    if await talk.intake.is_known(name):
+        return []
+    review = await site.review(talk.place, seen.review)
+    if review.submitted_at is None or await talk.is_me(review.author):
+        return []
+    everything = await site.inline_comments(talk.place)
+    own = [each for each in everything if each.pull_request_review_id == review.id]
+    actor = await _answerable(talk, review, own)
+    remarks = await _open_remarks(talk, own, everything)
+    body, verdict = markdown.visible(review.body or ""), _VERDICTS.get(review.state.upper(), "")
+    if not (body or remarks or verdict):
+        return []
+    proses = [markdown.prose(body), *(remark.prose for remark in remarks)]
+    is_lone = len(remarks) == 1 and not (body or verdict)
+    trigger = talk.trigger(
+        name,
+        actor,
+        what="message" if is_lone else "review",
+        addressed=addressed(await talk.handle(), *proses),
+        anchor=f"inline/{remarks[0].comment.id}" if is_lone else f"review/{review.node_id}",
+        link=remarks[0].comment.html_url if is_lone else review.html_url,
+        pull=await talk.pull(review.html_url),
+        head=review.commit_id or "",
+        verdict=verdict,
+    )
+    parts = [Part("review", review), *(Part("inline", remark.comment) for remark in remarks)]
+    incoming = await talk.incoming(
+        trigger,
+        review.submitted_at,
+        parts,
+        text=_words(body, verdict, remarks),
+        prose="\n\n".join(filter(None, proses)),
+        context=_surroundings([remark.comment for remark in remarks], everything),
+    )
+    return [incoming]
+
+
+async def _answerable(talk: Conversation, review: Review, own: Sequence[InlineComment]) -> Actor:
+    """It is read some time after it was submitted, and anyone with write access can edit it."""
+    submitted = review.submitted_at or review.created_at
+    changed = [Part("inline", each) for each in own if each.updated_at > submitted]
+    actor = author = await talk.site.actor(talk.repo, review.author)
+    for kind, written in [Part("review", review), *changed] if review.body else changed:
+        if edit := await talk.site.last_edit(talk.repo, written):
+            await take_as_first(talk, kind, written)
+            if (lower := await talk.answerable(review.author, edit.by)) != author:
+                actor = lower
+    return actor
+
+
+async def _open_remarks(
+    talk: Conversation, own: Sequence[InlineComment], everything: Sequence[InlineComment]
+) -> list[_Remark]:
+    """Those in resolved threads need nothing, unless they call the agent by name."""
+    if not own:
+        return []
+    resolved_nodes, handle = await talk.site.resolved(talk.place), await talk.handle()
+    resolved = {each.id for each in everything if each.node_id in resolved_nodes}
+    texts = ((each, markdown.visible(each.body or "")) for each in own)
+    remarks = (_Remark(each, text, markdown.prose(text)) for each, text in texts if text)
+    return [
+        remark
+        for remark in remarks
+        if remark.comment.root_id not in resolved or addressed(handle, remark.prose) == "agent"
+    ]
+
+
+def _words(body: str, verdict: str, remarks: Sequence[_Remark]) -> str:
+    if verdict == "approved" and not (body or remarks):
+        return ""
+    entries = [render("forge/remark", comment=r.comment, text=r.text) for r in remarks]
+    kept = _within(entries, WORDS_CHARACTERS - len(body))
+    left_out = [remark.comment for remark in remarks[len(kept) :]]
+    return render("forge/review", body=body, verdict=verdict, entries=kept, left_out=left_out)
+
+
+def _surroundings(comments: Sequence[InlineComment], everything: Sequence[InlineComment]) -> str:
+    """The code and the earlier replies, which are not the reviewer's own words."""
+    entries = []
+    for comment in comments:
+        earlier = [e for e in everything if e.root_id == comment.root_id and e.id < comment.id]
+        del earlier[1:-EARLIER_REPLIES]
+        replies = [(each.author.login, shown(each.body, REPLY_CHARACTERS)) for each in earlier]
+        hunk = _end_of(comment.diff_hunk) if comment.line else ""
+        if hunk or replies:
+            entries.append(render("forge/surroundings", id=comment.id, hunk=hunk, replies=replies))
+    kept = _within(entries, SURROUNDINGS_CHARACTERS)
+    if len(kept) < len(entries):
+        kept.append(render("forge/surroundings_left_out", count=len(entries) - len(kept)))
+    return "\n\n".join(kept)
+
+
+def _end_of(hunk: str) -> str:
+    """A hunk ends at the line in question, and may begin thousands of lines before it."""
+    lines = redact(markdown.without_invisibles(hunk)).splitlines()[-HUNK_LINES:]
+    return markdown.fenced("\n".join(line[:HUNK_LINE_CHARACTERS] for line in lines), "diff")
+
+
+def _within(entries: Sequence[str], characters: int) -> list[str]:
+    kept: list[str] = []
+    for entry in entries:
+        characters -= len(entry)
+        if characters < 0 and kept:
+            break
+        kept.append(entry)
+    return kept

@@ -1,0 +1,150 @@
+"""One forge, as the code that forges share reads it. A source supplies what differs."""
+
+import asyncio
+from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Callable
+from datetime import datetime
+from typing import Literal, TypeVar
+
+from cachetools import TTLCache
+
+from contracts.policy import is_listed
+from contracts.triggers import Actor
+from services.runtime.config import Config
+from services.sources.forges.api import Api
+from services.sources.forges.checks import Check
+from services.sources.forges.deliveries import Happened, Kind
+from services.sources.forges.places import Place
+from services.sources.forges.settings import ADMINS, WRITERS, ForgeSection, repos_at
+from services.sources.forges.shapes import (
+    Comment,
+    Edit,
+    InlineComment,
+    Issue,
+    PullRequest,
+    Repository,
+    Review,
+    User,
+    Written,
+)
+from services.sources.protocol import File
+
+_T = TypeVar("_T")
+Permission = Literal["admin", "write", "triage", "read", "none"]
+
+PERMISSION_SECONDS = 60
+"""How long someone who has lost a permission may still be taken to have it."""
+_PATIENCE_SECONDS = (0.2, 1, 2)
+_ALIASES = {"admin": (WRITERS, ADMINS), "write": (WRITERS,)}
+
+
+async def patiently(ask: Callable[[], Awaitable[_T | None]]) -> _T | None:
+    """For what a forge shows only a moment after it has told of it."""
+    for seconds in _PATIENCE_SECONDS:
+        if (found := await ask()) is not None:
+            return found
+        await asyncio.sleep(seconds)
+    return await ask()
+
+
+class Site(ABC):
+    name: str
+    api: Api
+
+    def __init__(self, config: Config) -> None:
+        self.config = config
+        self._actors: TTLCache[tuple[str, User], Actor] = TTLCache(10_000, PERMISSION_SECONDS)
+        self._repositories: TTLCache[str, Repository] = TTLCache(10_000, PERMISSION_SECONDS)
+
+    @property
+    @abstractmethod
+    def section(self) -> ForgeSection: ...
+
+    @property
+    def repos(self) -> list[str]:
+        return repos_at(self.name, self.config.settings)
+
+    def is_allowed(self, actor: Actor) -> bool:
+        return not actor.bot and is_listed(actor, self.section.allow)
+
+    def is_heard(self, actor: Actor) -> bool:
+        """Whether their words may steer a ticket."""
+        if actor.bot:
+            return is_listed(actor, self.section.bots)
+        return actor.teammate or self.is_allowed(actor)
+
+    async def actor(self, repo: str, user: User) -> Actor:
+        """By the permission API: what a payload says of membership is wrong for private members."""
+        if user.is_bot or not user.id:
+            aliases = (user.login, user.login.removesuffix("[bot]")) if user.id else ()
+            return Actor(id=user.actor_id, name=user.login, bot=user.is_bot, aliases=aliases)
+        if (known := self._actors.get((repo, user))) is None:
+            level = await self.permission(repo, user)
+            known = self._actors[repo, user] = Actor(
+                id=user.actor_id,
+                name=user.login,
+                teammate=level in ("admin", "write", "triage")
+                or (level == "read" and (await self.repository(repo)).private),
+                aliases=(user.login, *_ALIASES.get(level, ())),
+            )
+        return known
+
+    async def repository(self, repo: str) -> Repository:
+        if (known := self._repositories.get(repo)) is None:
+            known = self._repositories[repo] = await self.api.get(repo, "", Repository)
+        return known
+
+    async def issue(self, place: Place) -> Issue:
+        return await self.api.get(place.repo, f"issues/{place.number}", Issue)
+
+    async def pull(self, place: Place) -> PullRequest:
+        return await self.api.get(place.repo, f"pulls/{place.number}", PullRequest)
+
+    async def comments(self, place: Place, **query: str) -> list[Comment]:
+        path = f"issues/{place.number}/comments"
+        return await self.api.all(place.repo, path, list[Comment], **query)
+
+    async def reviews(self, place: Place) -> list[Review]:
+        return await self.api.all(place.repo, f"pulls/{place.number}/reviews", list[Review])
+
+    async def review(self, place: Place, review: int) -> Review:
+        return await self.api.get(place.repo, f"pulls/{place.number}/reviews/{review}", Review)
+
+    @abstractmethod
+    async def me(self, repo: str) -> User:
+        """The agent's own account."""
+
+    @abstractmethod
+    async def permission(self, repo: str, user: User) -> Permission: ...
+
+    @abstractmethod
+    async def last_edit(self, repo: str, written: Written) -> Edit | None: ...
+
+    @abstractmethod
+    async def title_at(self, place: Place, moment: datetime) -> str | None:
+        """None if it has not been changed since."""
+
+    @abstractmethod
+    async def event_id(self, happened: Happened) -> int | None: ...
+
+    @abstractmethod
+    async def inline_comments(self, place: Place) -> list[InlineComment]:
+        """Of all submitted reviews, oldest first."""
+
+    @abstractmethod
+    async def resolved(self, place: Place) -> set[str]:
+        """Node ids of the first comments of resolved review threads."""
+
+    @abstractmethod
+    async def images(self, place: Place, kind: Kind, written: Written) -> list[File | str]:
+        """Those attached to it; the address of any that cannot be had."""
+
+    @abstractmethod
+    async def checks(self, repo: str, commit: str) -> list[Check]: ...
+
+    @abstractmethod
+    async def failed_step(self, repo: str, check: Check) -> tuple[str, str]:
+        """The step's name and the end of the log; empty where they cannot be had."""
+
+    @abstractmethod
+    async def tip(self, repo: str, branch: str) -> str: ...

@@ -1,0 +1,1 @@
+"""GitHub and GitHub Enterprise Server, as a source and a forge."""

@@ -1,0 +1,154 @@
+"""A commit's checks, from check runs, workflow runs and commit statuses."""
+
+from contextlib import suppress
+from datetime import datetime
+
+from msgspec import Struct
+
+from services.sources.forges.api import Api, Denied
+from services.sources.forges.checks import Check, Outcome
+from services.sources.forges.shapes import LONG_AGO
+from services.sources.forges.site import patiently
+from services.sources.github import downloads
+
+_OUTCOMES: dict[str | None, Outcome] = {
+    "success": "passed",
+    "failure": "failed",
+    "error": "failed",
+    "timed_out": "failed",
+    "startup_failure": "failed",
+    "cancelled": "cancelled",
+    "stale": "cancelled",
+    "neutral": "skipped",
+    "skipped": "skipped",
+}
+"""Anything else has yet to run, or waits for a person."""
+
+
+class _App(Struct):
+    slug: str = ""
+
+
+class _Output(Struct):
+    title: str | None = None
+    summary: str | None = None
+
+
+class _Step(Struct):
+    name: str
+    conclusion: str | None = None
+
+
+class _Run(Struct):
+    """A check run, a job or a workflow run. A job has the id of its check run."""
+
+    id: int
+    name: str | None = None
+    conclusion: str | None = None
+    html_url: str | None = None
+    completed_at: datetime | None = None
+    updated_at: datetime | None = None
+    app: _App | None = None
+    output: _Output | None = None
+    steps: list[_Step] = []
+
+    @property
+    def outcome(self) -> Outcome:
+        return _OUTCOMES.get(self.conclusion, "running")
+
+    def check(self, kind: str, *, has_log: bool) -> Check:
+        said = (self.output.title, self.output.summary) if self.output else ()
+        return Check(
+            key=f"{kind}/{self.id}",
+            name=self.name or "",
+            outcome=self.outcome,
+            url=self.html_url or "",
+            ended=self.completed_at or self.updated_at or LONG_AGO,
+            summary="\n\n".join(filter(None, said)),
+            job=self.id if has_log else 0,
+        )
+
+
+class _Status(Struct):
+    id: int
+    state: str
+    context: str
+    updated_at: datetime
+    description: str | None = None
+    target_url: str | None = None
+
+
+class _Page(Struct):
+    check_runs: list[_Run] = []
+    workflow_runs: list[_Run] = []
+    jobs: list[_Run] = []
+    statuses: list[_Status] = []
+
+
+class Ci:
+    def __init__(self, api: Api) -> None:
+        self._api = api
+        self._without_checks_api: set[str] = set()
+
+    async def checks(self, repo: str, commit: str) -> list[Check]:
+        check_runs = await self._check_runs(repo, commit)
+        workflows: list[_Run] = []
+        try:
+            workflows = await self._runs(repo, "actions/runs", head_sha=commit)
+        except Denied:
+            if check_runs is None:
+                raise
+        if check_runs is None:
+            paths = (f"actions/runs/{workflow.id}/jobs" for workflow in workflows)
+            jobs = [job for path in paths for job in await self._runs(repo, path)]
+            check_runs = [job.check("run", has_log=True) for job in jobs]
+        # A workflow's later jobs do not exist yet, and one that cannot start has none at all.
+        unseen = [w for w in workflows if w.outcome == "running" or _never_started(w)]
+        whole = [workflow.check("workflow", has_log=False) for workflow in unseen]
+        return [*check_runs, *whole, *await self._statuses(repo, commit)]
+
+    async def failed_step(self, repo: str, check: Check) -> tuple[str, str]:
+        if not check.job:
+            return "", ""
+        steps: list[_Step] = []
+        with suppress(Denied):
+            steps = (await self._api.get(repo, f"actions/jobs/{check.job}", _Run)).steps
+        failed = (step.name for step in steps if _OUTCOMES.get(step.conclusion) == "failed")
+        log = await patiently(lambda: downloads.log_end(self._api, repo, check.job))
+        return next(failed, ""), log or ""
+
+    async def _check_runs(self, repo: str, commit: str) -> list[Check] | None:
+        """None for a fine-grained token, which cannot have them. Each refusal would cost quota."""
+        if repo in self._without_checks_api:
+            return None
+        try:
+            runs = await self._runs(repo, f"commits/{commit}/check-runs")
+        except Denied as denial:
+            if denial.status != 403:
+                raise
+            self._without_checks_api.add(repo)
+            return None
+        return [r.check("run", has_log=r.app == _App("github-actions")) for r in runs]
+
+    async def _runs(self, repo: str, path: str, **query: str) -> list[_Run]:
+        pages = self._api.pages(repo, path, _Page, **query)
+        return [run async for p in pages for run in (*p.check_runs, *p.workflow_runs, *p.jobs)]
+
+    async def _statuses(self, repo: str, commit: str) -> list[Check]:
+        """Not their combined state, which is `pending` when there are none."""
+        return [
+            Check(
+                key=f"status/{status.id}",
+                name=status.context,
+                outcome=_OUTCOMES.get(status.state, "running"),
+                url=status.target_url or "",
+                ended=status.updated_at,
+                summary=status.description or "",
+            )
+            async for page in self._api.pages(repo, f"commits/{commit}/status", _Page)
+            for status in page.statuses
+        ]
+
+
+def _never_started(workflow: _Run) -> bool:
+    return workflow.conclusion == "startup_failure"

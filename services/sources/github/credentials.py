@@ -1,0 +1,146 @@
+"""A token, or an App that makes tokens of its own, one for each repository."""
+
+import asyncio
+import time
+from collections import defaultdict
+from datetime import datetime, timedelta
+from typing import Any
+
+import jwt
+from msgspec import Struct
+
+from services.sources.forges.api import Api, Credential, Denied
+from services.sources.forges.shapes import User
+from services.sources.github.settings import APP_KEY, TOKEN, GitHubSection, secret
+from services.sources.protocol import Refused, TryAgain
+
+_RENEW_BEFORE = timedelta(minutes=10)
+_SECONDS_BEFORE_LOOKING_AGAIN = 30
+
+
+def open_api(section: GitHubSection, credential: Credential) -> Api:
+    return Api("GitHub", section.rest_url, credential, {"per_page": 100})
+
+
+def _unusable(problem: str) -> TryAgain:
+    """What waits is kept until the operator has mended it."""
+    return TryAgain(problem, _SECONDS_BEFORE_LOOKING_AGAIN)
+
+
+class Token:
+    def __init__(self, variable: str, value: str) -> None:
+        self.remedy = f"put a valid token in {variable}, and restart"
+        self._variable = variable
+        self._value = value
+
+    async def token(self, repo: str) -> str:
+        if not self._value:
+            raise _unusable(f"{self._variable} is not set: {self.remedy}.")
+        if not (self._value.isascii() and self._value.isprintable()):
+            raise _unusable(f"{self._variable} holds more than a token: {self.remedy}.")
+        return self._value
+
+    def forget(self, repo: str) -> bool:
+        return False
+
+    async def git_token(self, repo: str, *, write: bool) -> str:
+        return await self.token(repo)
+
+    async def account(self, api: Api, repo: str) -> User:
+        return await api.get(repo, "/user", User)
+
+    async def close(self) -> None:
+        pass
+
+
+class Installation(Struct, frozen=True):
+    id: int
+    permissions: dict[str, str] = {}
+
+
+class _Issued(Struct, frozen=True):
+    token: str
+    expires_at: datetime
+
+
+class _Described(Struct, frozen=True):
+    slug: str
+
+
+class _Signature:
+    """How an App speaks as itself."""
+
+    remedy = f"check github.app_id, {APP_KEY} and this machine's clock, and restart"
+
+    def __init__(self, app_id: int, key: str) -> None:
+        self._app_id = app_id
+        self._key = key.replace("\\n", "\n")  # As it is written where a value has one line.
+
+    async def token(self, repo: str) -> str:
+        now = int(time.time())
+        claims = {"iss": str(self._app_id), "iat": now - 60, "exp": now + 8 * 60}
+        try:
+            # Loading an RSA key checks it, which takes tens of milliseconds.
+            return await asyncio.to_thread(jwt.encode, claims, self._key, "RS256")
+        except (jwt.PyJWTError, ValueError, TypeError, AttributeError):
+            problem = f"{APP_KEY} is not a private key: set it to the text of the App's .pem file."
+            raise _unusable(problem) from None
+
+    def forget(self, repo: str) -> bool:
+        return False
+
+
+class App:
+    remedy = _Signature.remedy
+
+    def __init__(self, section: GitHubSection, app_id: int, key: str) -> None:
+        self._api = open_api(section, _Signature(app_id, key))
+        self._issued: dict[str, _Issued] = {}
+        self._renewing: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
+
+    async def token(self, repo: str) -> str:
+        async with self._renewing[repo]:
+            issued = self._issued.get(repo)
+            if issued is None or issued.expires_at - _RENEW_BEFORE < self._api.limits.now():
+                issued = self._issued[repo] = await self._issue(repo)
+            return issued.token
+
+    def forget(self, repo: str) -> bool:
+        self._issued.pop(repo, None)
+        return True
+
+    async def git_token(self, repo: str, *, write: bool) -> str:
+        """Always a new one: git cannot ask for another halfway."""
+        narrowed = {} if write else {"permissions": {"contents": "read"}}
+        return (await self._issue(repo, **narrowed)).token
+
+    async def account(self, api: Api, repo: str) -> User:
+        return await api.get(repo, f"/users/{await self.slug()}%5Bbot%5D", User)
+
+    async def slug(self) -> str:
+        try:
+            return (await self._api.get("", "/app", _Described)).slug
+        except Denied as denial:
+            raise Refused(f"GitHub knows no such App: {self.remedy}.") from denial
+
+    async def installation(self, repo: str) -> Installation:
+        try:
+            return await self._api.get(repo, "installation", Installation)
+        except Denied as denial:
+            problem = f"The App `{await self.slug()}` is not installed on {repo}: install it there."
+            raise Refused(problem) from denial
+
+    async def close(self) -> None:
+        await self._api.close()
+
+    async def _issue(self, repo: str, **narrowed: Any) -> _Issued:
+        path = f"/app/installations/{(await self.installation(repo)).id}/access_tokens"
+        body = {"repositories": [repo.partition("/")[2]], **narrowed}
+        reply = await self._api.request("POST", repo, path, body=body)
+        return self._api.decode(reply.content, _Issued)
+
+
+def credential_of(section: GitHubSection) -> Token | App:
+    if section.app_id:
+        return App(section, section.app_id, secret(APP_KEY))
+    return Token(TOKEN, secret(TOKEN))

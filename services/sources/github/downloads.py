@@ -1,0 +1,106 @@
+"""Job logs and attached images. They lie on other hosts, which never see a token."""
+
+import re
+from urllib.parse import urlsplit
+
+import httpx
+from msgspec import Struct
+
+from services.sources.forges import markdown
+from services.sources.forges.api import Api, Denied
+from services.sources.forges.conversation import MAX_IMAGES
+from services.sources.forges.deliveries import Kind
+from services.sources.forges.places import Place
+from services.sources.forges.shapes import Written
+from services.sources.protocol import File
+
+MAX_IMAGE_BYTES = 10 * 2**20
+MAX_LOG_BYTES = 100 * 2**20
+LOG_END_BYTES = 2**20
+_IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
+_UPLOAD = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+_IMAGE_HOSTS = ("user-images.githubusercontent.com", "private-user-images.githubusercontent.com")
+
+
+class _Rendered(Struct):
+    body_html: str | None = None
+
+
+async def log_end(api: Api, repo: str, job: int) -> str | None:
+    """None if it is not there, or not yet."""
+    try:
+        link = (await api.request("GET", repo, f"actions/jobs/{job}/logs")).headers.get("location")
+    except Denied as denial:
+        return None if denial.status == 404 else ""
+    end = b""
+    try:
+        async with api.http.stream("GET", link or "") as reply:
+            async for chunk in reply.raise_for_status().aiter_bytes(LOG_END_BYTES):
+                end = (end + chunk)[-LOG_END_BYTES:]
+                if reply.num_bytes_downloaded > MAX_LOG_BYTES:
+                    return ""
+    except httpx.HTTPError:
+        return None
+    # The first line of a cut log may be the second half of a secret.
+    return (end if len(end) < LOG_END_BYTES else end.partition(b"\n")[2]).decode(errors="replace")
+
+
+async def images(
+    api: Api, web_url: str, place: Place, kind: Kind, written: Written
+) -> list[File | str]:
+    """Only uploads to GitHub itself: an address that someone merely wrote is never fetched.
+
+    Those of a private repository open only by the signed links in the rendered text.
+    """
+    if not _UPLOAD.search(written.body or ""):
+        return []
+    shown = markdown.image_addresses(markdown.visible(written.body or ""))
+    wanted = _uploads(shown, web_url)
+    if not wanted:
+        return []
+    signed = _uploads(markdown.image_addresses(await _html(api, place, kind, written)), web_url)
+    return [
+        (name in signed and await _image(api, name, signed[name])) or address
+        for name, address in list(wanted.items())[:MAX_IMAGES]
+    ]
+
+
+def _uploads(addresses: list[str], web_url: str) -> dict[str, str]:
+    scheme, host = urlsplit(web_url)[:2]
+    origins = (
+        *(f"{scheme}://{prefix}{host}/" for prefix in ("", "media.")),
+        *(f"https://{each}/" for each in _IMAGE_HOSTS),
+    )
+    named = ((_UPLOAD.search(a.partition("?")[0]), a) for a in addresses if a.startswith(origins))
+    return {name[0]: address for name, address in named if name}
+
+
+async def _html(api: Api, place: Place, kind: Kind, written: Written) -> str:
+    path = {
+        "issue": f"issues/{place.number}",
+        "comment": f"issues/comments/{written.id}",
+        "inline": f"pulls/comments/{written.id}",
+        "review": f"pulls/{place.number}/reviews/{written.id}",
+    }[kind]
+    try:
+        headers = {"accept": "application/vnd.github.full+json"}
+        reply = await api.request("GET", place.repo, path, headers=headers)
+    except Denied:
+        return ""
+    return api.decode(reply.content, _Rendered).body_html or ""
+
+
+async def _image(api: Api, name: str, address: str) -> File | None:
+    data = bytearray()
+    try:
+        async with api.http.stream("GET", address) as reply:
+            media_type = reply.headers.get("content-type", "").partition(";")[0]
+            if not reply.is_success or media_type not in _IMAGE_TYPES:
+                return None
+            async for chunk in reply.aiter_bytes():
+                data += chunk
+                if len(data) > MAX_IMAGE_BYTES:
+                    return None
+    except (httpx.HTTPError, httpx.InvalidURL):
+        return None
+    return File(f"{name}.{media_type.removeprefix('image/')}", media_type, bytes(data))

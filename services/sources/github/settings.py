@@ -1,0 +1,59 @@
+"""The `[github]` section, and the environment variables that hold its secrets."""
+
+import os
+from typing import Annotated
+from urllib.parse import urlsplit
+
+from msgspec import Meta
+
+from contracts.problems import Problem
+from services.runtime.settings import Settings
+from services.sources.forges.settings import ForgeSection
+
+NAME = "github"
+API_URL = "https://api.github.com"
+
+TOKEN = "GITHUB_TOKEN"
+APP_KEY = "GITHUB_APP_PRIVATE_KEY"
+WEBHOOK_SECRET = "GITHUB_WEBHOOK_SECRET"
+READ_TOKEN = "GITHUB_READ_TOKEN"
+MERGE_TOKEN = "GITHUB_MERGE_TOKEN"
+_LOOPBACK = ("127.0.0.1", "localhost", "::1")
+
+
+class GitHubSection(ForgeSection, frozen=True, kw_only=True):
+    api_url: str = API_URL
+    app_id: Annotated[int, Meta(ge=1)] | None = None
+
+    @property
+    def rest_url(self) -> str:
+        return self.api_url.rstrip("/")
+
+    @property
+    def web_url(self) -> str:
+        if self.rest_url.endswith("/api/v3"):
+            return self.rest_url.removesuffix("/api/v3")
+        return self.rest_url.replace("://api.", "://", 1)
+
+    @property
+    def graphql_url(self) -> str:
+        return f"{self.rest_url.removesuffix('/v3')}/graphql"
+
+    def check(self) -> None:
+        url = urlsplit(self.rest_url)
+        is_local = url.hostname in _LOOPBACK
+        is_private = url.scheme == "https" or (url.scheme == "http" and is_local)
+        is_api = url.path == "/api/v3" or (
+            not url.path and (is_local or url.netloc.startswith("api."))
+        )
+        if not (is_private and is_api) or url.username or url.query:
+            raise Problem(f"`github.api_url` must be {API_URL} or https://HOST/api/v3")
+
+
+def section_of(settings: Settings) -> GitHubSection:
+    section: GitHubSection = settings.sources.get(NAME) or GitHubSection()
+    return section
+
+
+def secret(name: str) -> str:
+    return os.environ.get(name, "").strip()

@@ -1,0 +1,136 @@
+"""GitHub's own ways of telling what every forge is asked."""
+
+import re
+from datetime import datetime, timedelta
+from urllib.parse import quote
+
+from msgspec import Struct
+
+from services.runtime.config import Config
+from services.sources.forges.api import Denied
+from services.sources.forges.checks import Check
+from services.sources.forges.deliveries import Happened, Kind
+from services.sources.forges.places import Place
+from services.sources.forges.shapes import Edit, InlineComment, User, Written
+from services.sources.forges.site import Permission, Site
+from services.sources.github import downloads
+from services.sources.github.ci import Ci
+from services.sources.github.credentials import credential_of, open_api
+from services.sources.github.events import Event
+from services.sources.github.graphql import GraphQL
+from services.sources.github.settings import NAME, GitHubSection, section_of
+from services.sources.protocol import File
+
+_SAME_MOMENT = timedelta(seconds=30)
+_HUNK = re.compile(r"^@@ -\S+ \+(\d+)(?:,(\d+))? @@", re.MULTILINE)
+
+
+class _Permitted(Struct):
+    permission: Permission
+    role_name: str = ""
+
+
+class _ChangedFile(Struct):
+    filename: str
+    patch: str = ""
+
+
+class _Commit(Struct):
+    sha: str
+
+
+class _Ref(Struct):
+    object: _Commit
+
+
+class GitHub(Site):
+    name = NAME
+
+    def __init__(self, config: Config) -> None:
+        super().__init__(config)
+        self.credential = credential_of(self.section)
+        self.api = open_api(self.section, self.credential)
+        self.graphql = GraphQL(self.api, self.section.graphql_url)
+        self.web_url = self.section.web_url
+        self._ci = Ci(self.api)
+        self._me: User | None = None
+
+    @property
+    def section(self) -> GitHubSection:
+        return section_of(self.config.settings)
+
+    async def close(self) -> None:
+        await self.api.close()
+        await self.credential.close()
+
+    async def me(self, repo: str) -> User:
+        if self._me is None:
+            self._me = await self.credential.account(self.api, repo)
+        return self._me
+
+    async def permission(self, repo: str, user: User) -> Permission:
+        path = f"collaborators/{quote(user.login)}/permission"
+        try:
+            found = await self.api.get(repo, path, _Permitted)
+        except Denied as denial:
+            if "is not a user" not in denial.said:
+                raise
+            return "none"
+        return "triage" if found.role_name == "triage" else found.permission
+
+    async def last_edit(self, repo: str, written: Written) -> Edit | None:
+        return await self.graphql.last_edit(repo, written.node_id)
+
+    async def title_at(self, place: Place, moment: datetime) -> str | None:
+        later = (e for e in await self._events(place) if e.rename and e.created_at >= moment)
+        return next((event.rename["from"] for event in later), None)
+
+    async def event_id(self, happened: Happened) -> int | None:
+        def gist(each: Happened) -> tuple[object, ...]:
+            return each.action, each.label, each.whom
+
+        listed = (
+            e.happened(happened.repo, happened.number) for e in await self._events(happened.place)
+        )
+        alike = [each for each in listed if each and gist(each) == gist(happened)]
+        if happened.action not in ("closed", "reopened"):  # Those may be credited to a commit.
+            alike = [each for each in alike if each.by.id == happened.by.id]
+        nearest = min(reversed(alike), key=lambda e: abs(e.at - happened.at), default=None)
+        return nearest.event if nearest and abs(nearest.at - happened.at) <= _SAME_MOMENT else None
+
+    async def inline_comments(self, place: Place) -> list[InlineComment]:
+        path = f"pulls/{place.number}/comments"
+        return await self.api.all(place.repo, path, list[InlineComment])
+
+    async def threads(self, place: Place) -> dict[str, tuple[str, bool]]:
+        return await self.graphql.threads(place, (await self.pull(place)).node_id)
+
+    async def resolved(self, place: Place) -> set[str]:
+        return {node for node, (_, resolved) in (await self.threads(place)).items() if resolved}
+
+    async def shown_lines(self, place: Place) -> dict[str, set[int]]:
+        """The lines of each file that a pull request's diff shows, and so can be commented on."""
+        files = await self.api.all(place.repo, f"pulls/{place.number}/files", list[_ChangedFile])
+        return {
+            file.filename: {
+                int(first) + offset
+                for first, count in _HUNK.findall(file.patch)
+                for offset in range(int(count or 1))
+            }
+            for file in files
+        }
+
+    async def images(self, place: Place, kind: Kind, written: Written) -> list[File | str]:
+        return await downloads.images(self.api, self.web_url, place, kind, written)
+
+    async def checks(self, repo: str, commit: str) -> list[Check]:
+        return await self._ci.checks(repo, commit)
+
+    async def failed_step(self, repo: str, check: Check) -> tuple[str, str]:
+        return await self._ci.failed_step(repo, check)
+
+    async def tip(self, repo: str, branch: str) -> str:
+        return (await self.api.get(repo, f"git/ref/heads/{quote(branch)}", _Ref)).object.sha
+
+    async def _events(self, place: Place) -> list[Event]:
+        return await self.api.all(place.repo, f"issues/{place.number}/events", list[Event])
