@@ -65,7 +65,8 @@ class GraphQL:
 
     async def threads(self, place: Place, pull_node: str) -> dict[str, tuple[str, bool]]:
         """Each review thread's id and whether it is resolved, by its first comment's node."""
-        found, after = {}, None
+        found: dict[str, tuple[str, bool]] = {}
+        after = None
         while True:
             page = (await self.ask(place.repo, THREADS, pull_node, after=after))["reviewThreads"]
             for thread in page["nodes"]:
@@ -77,7 +78,7 @@ class GraphQL:
 
     async def template(self, repo: str, repo_node: str) -> str:
         """With several to choose from, none is the repository's default."""
-        templates = (await self.ask(repo, TEMPLATES, repo_node))["pullRequestTemplates"] or ()
+        templates = (await self.ask(repo, TEMPLATES, repo_node))["pullRequestTemplates"] or []
         return (templates[0]["body"] or "") if len(templates) == 1 else ""
 
     async def reply(self, repo: str, review_node: str, replies: Sequence[tuple[str, str]]) -> None:
