@@ -17,7 +17,7 @@ FEWEST_TURNS = 3
 _EDITING_TOOLS = ("edit", "write")
 # What differs between two runs that say the same: ids, durations, clocks and addresses.
 _NOISE = re.compile(
-    r"\b(?:[A-Za-z]{1,4}-){1,2}[0-9]+-[0-9][\w.-]*|\b(?:tx|bl)-\w+|\b0x[0-9a-f]+"
+    r"\bS-[0-9]+-[0-9]+|\b(?:tx|bl|job)-\w+|\b0x[0-9a-f]+"
     r"|\b[0-9]{1,9}(?:\.[0-9]+)? ?m?s(?:econds)?\b|\b[0-9]{1,2}:[0-9]{2}(?::[0-9.]+)?"
 )
 
