@@ -33,6 +33,8 @@ def part_marker(marker: str, *, followed: bool = False) -> str:
 
 def as_cards(reply: Reply, *, followed: bool = False) -> list[Json] | None:
     """The short text with the details folded behind it, or None if that takes too many cards."""
+    if len(reply.details.encode()) > MAX_CARDS * MAX_CARD_BYTES:
+        return None
     mention = f"<at id={reply.mention}></at> " if reply.mention else ""
     text = markup.for_card(reply.text)
     # A heading, list or fence must start its own line.

@@ -12,7 +12,7 @@ from services.sources.forges.markdown import without_invisibles
 
 EVERYONE = "all"
 _MENTION_KEY = re.compile(r"@_(?:user_\d+|all)")
-_CARD_MENTION = re.compile(r"""<at\s+(?:user_)?id=["']?([\w-]+)["']?\s*>(.*?)</at>""")
+_CARD_MENTION = re.compile(r"""<at\s+(?:user_)?id=["']?([\w-]+)["']?\s*>([^<]*)</at>""")
 _STYLES = {"bold": "**", "italic": "*", "lineThrough": "~~"}
 _CARD_TEXTS = frozenset({"markdown", "plain_text", "lark_md"})
 _DESCRIBING_FIELDS = ("title", "topic", "summary", "name", "file_name", "text", "options")

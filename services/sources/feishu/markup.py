@@ -6,11 +6,12 @@ from collections.abc import Iterator
 
 from markdown_it import MarkdownIt
 
-_MARKDOWN = MarkdownIt("commonmark", {"html": False}).enable("table")
+# Only blocks matter here, and inline parsing is the slow part.
+_MARKDOWN = MarkdownIt("commonmark", {"html": False}).enable("table").disable("inline")
 _MENTION_TAG = re.compile(r"<(?=\s*/?\s*at\b)", re.IGNORECASE)
 _CODE_OR_MARKUP = re.compile(
     r"(?P<code>(?<!`)(?P<ticks>`+)(?!`).+?(?<!`)(?P=ticks)(?!`))"
-    r"|<(?P<url>https?://[^\s<>]+)>|(?P<tag><)|!+(?=\[)"
+    r"|<(?P<url>https?://[^\s<>]+)>|(?P<tag><)|(?<!!)!+(?=\[)"
 )
 _PERSONAL_DATA = re.compile(
     r"(?<![\w.+-])[\w.+-]+@[\w-]+(?:\.[\w-]+)+"
@@ -62,7 +63,7 @@ def split(text: str, *, max_bytes: int, max_tables: int) -> list[str] | None:
     pieces: list[str] = []
     room = tables_left = -1
     for block in _blocks(text):
-        block_size, block_tables = size(block), tables(block)
+        block_size, block_tables = size(block), tables(block) if "|" in block else 0
         if block_size > max_bytes or block_tables > max_tables:
             return None
         if block_size > room or block_tables > tables_left:
