@@ -79,3 +79,9 @@ def outcome_id(effect: str, attempt: int) -> str:
 
 def branch_name(origin_trigger: str) -> str:
     return BRANCH_PREFIX + origin_trigger.removeprefix("tr-")[:12]
+
+
+def as_written(typed: str) -> str:
+    """People type `t-42` for `T-42`."""
+    name = typed.strip()
+    return name.upper() if re.fullmatch(r"[tmdxsw](-[0-9]{1,12}){1,2}", name) else name

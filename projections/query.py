@@ -21,12 +21,14 @@ _SECONDS_BETWEEN_INTERRUPTIONS = 0.02
 _CUT_SHORT = "The projector needed the database for itself: run the query again."
 
 # DuckDB lets the others read its own files, checkpoint, or run a statement given as a string.
-_TABLE_FUNCTIONS = frozenset(
-    ["range", "generate_series", "unnest", "repeat", "json_each", "json_tree", "duckdb_views", "duckdb_columns", "duckdb_functions", "duckdb_types"]
-)
-_NUMBERS = frozenset(
-    ["tinyint", "smallint", "integer", "bigint", "utinyint", "usmallint", "uinteger", "ubigint", "float", "double"]
-)
+_TABLE_FUNCTIONS = frozenset({
+    "range", "generate_series", "unnest", "repeat", "json_each", "json_tree", "duckdb_views",
+    "duckdb_columns", "duckdb_functions", "duckdb_types",
+})  # fmt: skip
+_NUMBERS = frozenset({
+    "tinyint", "smallint", "integer", "bigint", "utinyint", "usmallint", "uinteger", "ubigint",
+    "float", "double",
+})  # fmt: skip
 _NESTED = frozenset({"list", "array", "struct", "map"})
 _encode = msgspec.json.Encoder(decimal_format="number", enc_hook=str).encode
 

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable
 
+from contracts import ids
 from contracts.cards import Card
 from contracts.walls import Walls
 from projections import event_cards, links, thread_cards, ticket_cards
@@ -10,7 +11,6 @@ from projections.database import Connection
 from projections.shelf import Shelf
 
 _LONGEST_NAME = 2_000
-_NUMBERED = re.compile(r"[TMDXSW](-[0-9]{1,12}){1,2}", re.IGNORECASE)
 _ISSUE = re.compile(r"[\w.-]+/[\w.-]+#[0-9]+")
 
 _BY_PREFIX: dict[str, Callable[[Shelf, str, int], Card | None]] = {
@@ -29,15 +29,13 @@ def recall(connection: Connection, name: str, walls: Walls | None, offset: int =
 
     A blob's card comes without its content, which is not in the database.
     """
-    shelf, name, offset = Shelf(connection, walls), name.strip(), max(0, offset)
+    shelf, name, offset = Shelf(connection, walls), ids.as_written(name), max(0, offset)
     if len(name) > _LONGEST_NAME:
         return None
     if links.is_link(name):
         name = _linked(shelf, name)
     elif _ISSUE.fullmatch(name):
         name = _thread_ending(shelf, f":{name}")
-    elif _NUMBERED.fullmatch(name):
-        name = name.upper()
     if ":" in name:
         return thread_cards.thread(shelf, name, offset)
     make = _BY_PREFIX.get(name.partition("-")[0])

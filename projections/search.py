@@ -1,11 +1,12 @@
 """Finds tickets and messages by their words, ranked by BM25, or by an id or link."""
 
 from contracts.cards import Card, Hit
+from contracts.excerpts import first_words
 from contracts.walls import Walls
 from projections import database, terms
 from projections.database import Connection, among
 from projections.recall import recall
-from projections.shelf import first_words, moment
+from projections.shelf import moment
 
 MOST_HITS = 100
 _MOST_TERMS = 24

@@ -8,6 +8,7 @@ import msgspec
 
 from contracts.cards import PAGE_CHARACTERS, Card, Link
 from contracts.events import AnyEvent
+from contracts.excerpts import first_words
 from contracts.tickets import Ticket
 from contracts.walls import Walls
 from projections import database
@@ -93,11 +94,6 @@ class Shelf:
             Link(relation, row["id"], label(f"{row['stage']}: {row['text']}"), row["outsider"])
             for _, row in self.tickets(ticket_ids)
         ]
-
-
-def first_words(text: str, most: int) -> str:
-    line = " ".join(text[: 4 * most].split())
-    return line if len(line) <= most else line[: most - 1] + "…"
 
 
 def label(text: str | None) -> str:

@@ -17,9 +17,11 @@ _WORD = re.compile(f"[^\\W_{_CJK}]+")
 _CAMEL_CASE = re.compile(r"[a-z][A-Z]")
 _HUMP = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 _PIECE = re.compile(f"[{_CJK}]+|[^\\W_{_CJK}]+")
-_FILLERS = frozenset(
-    ["a", "an", "and", "are", "as", "at", "be", "by", "did", "do", "for", "from", "i", "in", "is", "it", "of", "on", "or", "that", "the", "this", "to", "was", "we", "what", "when", "where", "which", "who", "why", "with"]
-)
+_FILLERS = frozenset({
+    "a", "an", "and", "are", "as", "at", "be", "by", "did", "do", "for", "from", "i", "in",
+    "is", "it", "of", "on", "or", "that", "the", "this", "to", "was", "we", "what", "when",
+    "where", "which", "who", "why", "with",
+})  # fmt: skip
 
 
 def _stems(words: list[str]) -> list[str]:

@@ -127,7 +127,7 @@ def _judgement(shelf: Shelf, call_id: str | None) -> Iterator[Link]:
     """For the operator alone: a request holds a board that was drawn within other walls."""
     if call_id and shelf.walls is None and isinstance(call := shelf.event(call_id), CallBegun):
         yield Link("call", call.id, call.model)
-        yield Link("request", call.request, "the exact model request")
+        yield Link("model request", call.request)
 
 
 def _any(name: str) -> list[str]:

@@ -3,7 +3,8 @@ as a terminal's control codes."""
 
 import re
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import cache
 from typing import TYPE_CHECKING
 
@@ -12,8 +13,9 @@ import msgspec
 if TYPE_CHECKING:
     from rich.console import Console
 
-_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 _WIDTH_OF_A_PIPE = 10_000
+_encode = msgspec.json.Encoder(enc_hook=str, decimal_format="number").encode
 
 
 @cache
@@ -29,11 +31,6 @@ def plain(value: object) -> str:
     return "" if value is None else _CONTROL.sub("", str(value))
 
 
-def first_words(text: str, characters: int = 60) -> str:
-    line = " ".join(text[: characters * 4].split())
-    return line if len(line) <= characters else f"{line[: characters - 1]}…"
-
-
 def print_line(text: str = "", style: str = "") -> None:
     if style and sys.stdout.isatty():
         console().print(plain(text), style=style, soft_wrap=True)
@@ -47,7 +44,13 @@ def print_note(text: str) -> None:
 
 
 def print_json(value: object) -> None:
-    print(msgspec.json.encode(value, enc_hook=str).decode(), flush=True)
+    print(as_json(value), flush=True)
+
+
+def as_json(value: object) -> str:
+    """JSON leaves some control codes as they are, and a terminal obeys those too."""
+    spelled = _encode(value).decode()
+    return _CONTROL.sub(lambda code: f"\\u{ord(code[0]):04x}", spelled)
 
 
 def print_table(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
@@ -59,3 +62,22 @@ def print_table(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> Non
     for row in rows:
         table.add_row(*map(plain, row))
     console().print(table)
+
+
+@contextmanager
+def progress_bar(title: str, total: int) -> Iterator[Callable[[int], None]]:
+    """Gives a function that takes the amount done. It shows only in a terminal."""
+    if not sys.stderr.isatty():
+        yield lambda _: None
+        return
+    from rich import progress
+
+    columns = (
+        title,
+        progress.BarColumn(),
+        progress.MofNCompleteColumn(),
+        progress.TimeRemainingColumn(),
+    )
+    with progress.Progress(*columns, console=console(stderr=True), transient=True) as bar:
+        task = bar.add_task(title, total=total)
+        yield lambda done: bar.update(task, completed=done)

@@ -3,7 +3,6 @@
 import asyncio
 import hashlib
 from contextlib import aclosing, suppress
-from pathlib import Path
 
 from nats.aio.client import Client
 
@@ -12,8 +11,9 @@ from projections.batch import Batch, Row
 from projections.rows import Projection
 from projections.store import Position
 from services.projector.keeper import Keeper
-from services.runtime import feed, streams
+from services.runtime import feed, snapshots, streams
 from services.runtime.reader import Reader
+from services.runtime.settings import Settings
 from services.runtime.streams import Stored
 from services.runtime.texts import text_id_of
 
@@ -27,8 +27,8 @@ _SECONDS_FOR_LAST_ROWS = 1.0
 class Follower(Reader):
     """One pass over the log, from where the store stands. A rebuild starts another."""
 
-    def __init__(self, connection: Client, snapshot_path: Path, keeper: Keeper) -> None:
-        super().__init__(connection, snapshot_path)
+    def __init__(self, connection: Client, settings: Settings, keeper: Keeper) -> None:
+        super().__init__(connection, snapshots.path_of(settings, "projector"))
         self.is_current = False
         """Whether it has once reached the end of the log."""
         self._keeper = keeper

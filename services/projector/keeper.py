@@ -2,7 +2,7 @@
 
 import asyncio
 import secrets
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import TypeVar
@@ -10,12 +10,15 @@ from typing import TypeVar
 import duckdb
 from msgspec.structs import replace
 
-from contracts.cards import Query, Rows
+from contracts.cards import Card, Hit, Query, Recall, Rows, Search
 from contracts.problems import Problem
 from projections.batch import Batch, Row
-from projections.database import Connection
 from projections.query import Reading
+from projections.recall import recall
+from projections.search import search
 from projections.store import Position, Store
+from services.projector.blobs import with_content
+from services.runtime.texts import Texts
 
 QUERIES_AT_ONCE = 8
 _SECONDS_BETWEEN_PAGES = 60
@@ -37,6 +40,7 @@ class Keeper:
 
     async def open(self, file: Path) -> None:
         def open_store() -> None:
+            file.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
             self._store = Store(file)
 
         await asyncio.wrap_future(self._thread.submit(open_store))
@@ -46,8 +50,22 @@ class Keeper:
         self._thread.shutdown(wait=False)
         self._query_threads.shutdown(wait=False)
 
-    async def look(self, look_up: Callable[[Connection], _Result]) -> _Result:
-        return await self._with_store(lambda store: look_up(store.connection))
+    async def recall(self, asked: Recall, texts: Texts | None) -> Card | None:
+        """Without the broker's `texts`, a blob's card has no content."""
+        offset = max(0, asked.offset)
+        card = await self._with_store(
+            lambda store: recall(store.connection, asked.id, asked.walls, offset)
+        )
+        if card and card.kind == "blob" and texts:
+            return await asyncio.to_thread(
+                with_content, card, await texts.get_blob(card.id), offset
+            )
+        return card
+
+    async def search(self, asked: Search) -> list[Hit]:
+        return await self._with_store(
+            lambda store: search(store.connection, asked.query, asked.walls, asked.limit)
+        )
 
     async def write(self, batch: Batch, texts: list[Row], to: Position, *, scrub: bool) -> None:
         def write(store: Store) -> None:
@@ -83,6 +101,11 @@ class Keeper:
         if (reading := self._between_pages.pop(page, None)) is None:
             raise Problem("The rest of the rows is no longer kept: run the query again.")
         return await self._page(reading)
+
+    async def pages(self, query: Query) -> AsyncIterator[Rows]:
+        yield (page := await self.query(query))
+        while page.more:
+            yield (page := await self.more(page.more))
 
     async def _page(self, reading: Reading) -> Rows:
         has_more = False

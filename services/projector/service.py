@@ -1,6 +1,7 @@
 """The projector: owns the DuckDB file, and answers recall, search and SQL."""
 
 import asyncio
+import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import Any
@@ -11,12 +12,12 @@ import nats.errors
 import structlog
 from nats.aio.msg import Msg
 
+from contracts import attention
 from contracts.cards import Card, Hit, Query, Recall, Rows, Search
+from contracts.oversight import Order
 from contracts.problems import Problem
+from contracts.state import State
 from projections import database
-from projections.recall import recall
-from projections.search import search
-from services.projector.blobs import with_content
 from services.projector.follower import Follower
 from services.projector.keeper import Keeper
 from services.runtime import streams
@@ -45,6 +46,8 @@ class Projector:
             "find": (Search, self._search),
             "sql": (Query, self._query),
             "more": (str, keeper.more),
+            "overview": (None, self._overview),
+            "refusal": (tuple[Order, str], self._refusal),
             "rebuild": (None, self._rebuild),
             "progress": (None, self._progress),
         }
@@ -68,13 +71,11 @@ class Projector:
 
     def _new_follower(self) -> Follower:
         service = self._service
-        snapshot = service.settings.state / "snapshots" / service.role
-        service.reader = follower = Follower(service.connection, snapshot, self._keeper)
+        service.reader = follower = Follower(service.connection, service.settings, self._keeper)
         return follower
 
     async def _open(self) -> None:
         file = database.file_in(self._service.settings.state)
-        file.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
         while True:
             try:
                 await self._keeper.open(file)
@@ -117,26 +118,32 @@ class Projector:
         last = await streams.last_sequence(self._service.connection, streams.LOG)
         await self._follower.reach(last, SECONDS_TO_CATCH_UP)
         if (done := self._follower.committed) < last:
-            raise Problem(f"The projector has read {done:,} of {last:,} events: try again shortly.")
+            raise _behind(done, last)
 
     async def _recall(self, question: Recall) -> Card | None:
         await self._catch_up()
-        name, walls, offset = question.id, question.walls, max(0, question.offset)
-        card = await self._keeper.look(lambda rows: recall(rows, name, walls, offset))
-        if card and card.kind == "blob":
-            content = await self._service.texts.get_blob(card.id)
-            return await asyncio.to_thread(with_content, card, content, offset)
-        return card
+        return await self._keeper.recall(question, self._service.texts)
 
     async def _search(self, question: Search) -> list[Hit]:
         await self._catch_up()
-        return await self._keeper.look(
-            lambda rows: search(rows, question.query, question.walls, question.limit)
-        )
+        return await self._keeper.search(question)
 
     async def _query(self, question: Query) -> Rows:
         await self._catch_up()
         return await self._keeper.query(question)
+
+    async def _overview(self, _nothing: None) -> attention.Overview:
+        return attention.overview(await self._current_state(), time.time())
+
+    async def _refusal(self, question: tuple[Order, str]) -> str:
+        return attention.refusal(await self._current_state(), *question)
+
+    async def _current_state(self) -> State:
+        follower = self._follower
+        last = await streams.last_sequence(self._service.connection, streams.LOG)
+        if not (follower.is_current and await follower.until(lambda: follower.applied >= last, 2)):
+            raise _behind(follower.applied, last)
+        return follower.state
 
     async def _rebuild(self, _nothing: None) -> None:
         superseded = self._follower
@@ -146,6 +153,10 @@ class Projector:
     async def _progress(self, _nothing: None) -> tuple[int, bool]:
         """How far it has read, and whether it has reached the end."""
         return self._follower.applied, self._follower.is_current
+
+
+def _behind(done: int, last: int) -> Problem:
+    return Problem(f"The projector has read {done:,} of {last:,} events: try again shortly.")
 
 
 async def run(service: Service) -> None:

@@ -19,6 +19,7 @@ from contracts.oversight import Erased, Parked
 from contracts.presence import BEAT_SECONDS, ROLL_CALL, Presence
 from contracts.state import State
 from services.runtime import connection as connections
+from services.runtime import snapshots
 from services.runtime.config import Config
 from services.runtime.log import Log
 from services.runtime.reader import Reader
@@ -43,7 +44,7 @@ class Service:
         self.connection = broker.connection
         self.log = Log(self.connection, role)
         self.texts = Texts(self.connection, role)
-        self.reader = Reader(self.connection, config.settings.state / "snapshots" / role)
+        self.reader = Reader(self.connection, snapshots.path_of(config.settings, role))
         self.problems: dict[str, str] = {}
         """Sentences for `status`, by topic. Remove one when it has passed."""
         self.offer: dict[str, Any] = {}

@@ -8,7 +8,9 @@ import msgspec
 
 import contracts
 from contracts import ids
+from contracts.envelope import Role
 from contracts.state import State
+from services.runtime.settings import Settings
 
 
 class Snapshot(msgspec.Struct):
@@ -24,6 +26,10 @@ def _code_version() -> bytes:
     """Other code may fold the same events into another shape."""
     files = sorted(Path(contracts.__file__).parent.glob("*.py"))
     return ids.digest(*(file.read_text(encoding="utf-8") for file in files)).encode()
+
+
+def path_of(settings: Settings, role: Role) -> Path:
+    return settings.state / "snapshots" / role
 
 
 def encode(snapshot: Snapshot) -> bytes:

@@ -29,8 +29,18 @@ from tests.support.values import MAINTAINER, OUTSIDER, REPO, TEAMMATE, a_policy,
 
 REPOS = (REPO, "acme/gadgets")
 START = 1_767_225_600.0
-COMMON = ["the", "a", "to", "is", "in", "it", "we", "on", "when", "after", "test", "build", "error", "fix", "login", "page", "cache", "retry", "timeout", "deploy", "user", "request", "release", "branch", "config", "query", "upload", "export", "invoice", "session", "token", "queue", "worker", "database", "migration", "button", "search", "filter", "report", "slow", "broken", "missing", "flaky", "review"]
-CHINESE = ["我们", "这个", "问题", "登录", "页面", "缓存", "超时", "发布", "用户", "请求", "配置", "查询", "上传", "导出", "发票", "数据库", "迁移", "按钮", "搜索", "报表", "很慢", "失败", "修复", "测试", "今天", "明天", "已经", "需要", "看看", "一下"]
+COMMON = [
+    "the", "a", "to", "is", "in", "it", "we", "on", "when", "after", "test", "build", "error",
+    "fix", "login", "page", "cache", "retry", "timeout", "deploy", "user", "request", "release",
+    "branch", "config", "query", "upload", "export", "invoice", "session", "token", "queue",
+    "worker", "database", "migration", "button", "search", "filter", "report", "slow", "broken",
+    "missing", "flaky", "review",
+]  # fmt: skip
+CHINESE = [
+    "我们", "这个", "问题", "登录", "页面", "缓存", "超时", "发布", "用户", "请求", "配置",
+    "查询", "上传", "导出", "发票", "数据库", "迁移", "按钮", "搜索", "报表", "很慢", "失败",
+    "修复", "测试", "今天", "明天", "已经", "需要", "看看", "一下",
+]  # fmt: skip
 _SYLLABLES = [a + b for a in "bdfgklmnprstvz" for b in "aiou"]
 VOCABULARY = COMMON + list(map("".join, itertools.product(_SYLLABLES, repeat=3)))[::9]
 _ZIPF = list(itertools.accumulate(1 / rank for rank in range(2, len(VOCABULARY) + 2)))

@@ -1,0 +1,88 @@
+"""Asks the projector or, where none runs, does its work for the length of one command."""
+
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import AsyncExitStack
+from typing import TYPE_CHECKING, TypeVar
+
+from nats.aio.client import Client
+
+from contracts.cards import Card, Hit, Query, Recall, Rows, Search
+from services.admin.broker import borrowed_broker
+from services.cli import options
+from services.cli.printing import print_note, progress_bar
+from services.runtime import recall as projector
+from services.runtime import streams
+from services.runtime.connection import BrokerDown
+from services.runtime.settings import Settings
+from services.runtime.texts import Texts
+
+if TYPE_CHECKING:
+    from services.projector.keeper import Keeper
+
+_Answer = TypeVar("_Answer")
+
+
+async def card(name: str, offset: int = 0) -> Card | None:
+    return await _ask(
+        lambda connection: projector.recall(connection, name, None, offset),
+        lambda keeper, texts: keeper.recall(Recall(name, None, offset), texts),
+    )
+
+
+async def hits(query: str, limit: int) -> list[Hit]:
+    return await _ask(
+        lambda connection: projector.search(connection, query, None, limit),
+        lambda keeper, _texts: keeper.search(Search(query, None, limit)),
+    )
+
+
+async def pages(query: Query, most_rows: int | None = None) -> list[Rows]:
+    """All are fetched before any is printed, so that a slow reader holds nothing open."""
+
+    async def gathered(coming: AsyncIterator[Rows]) -> list[Rows]:
+        found, count = [], 0
+        async for page in coming:
+            found.append(page)
+            if (count := count + len(page.rows)) > (most_rows or count):
+                break
+        return found
+
+    return await _ask(
+        lambda connection: gathered(projector.query(connection, query)),
+        lambda keeper, _texts: gathered(keeper.pages(query)),
+    )
+
+
+async def _ask(
+    there: Callable[[Client], Awaitable[_Answer]],
+    here: Callable[["Keeper", Texts | None], Awaitable[_Answer]],
+) -> _Answer:
+    settings = options.configuration().settings
+    async with AsyncExitStack() as stack:
+        connection = None
+        try:
+            connection = await stack.enter_async_context(borrowed_broker(settings))
+            return await there(connection)
+        except (BrokerDown, projector.ProjectorDown) as problem:
+            if not keeps_projections(settings):
+                raise
+            cause = problem
+        from services.projector import standing_in
+
+        keeper = await stack.enter_async_context(standing_in.opened(settings))
+        if connection:
+            total = await streams.last_sequence(connection, streams.LOG)
+            with progress_bar("Reading the log", total) as progress:
+                await standing_in.bring_up_to_date(connection, settings, keeper, progress)
+        elif keeper.position.seq:
+            print_note(f"No broker answers, so this ends at event {keeper.position.seq:,}.")
+        else:
+            raise cause
+        return await here(keeper, connection and Texts(connection, "operator"))
+
+
+def keeps_projections(settings: Settings) -> bool:
+    """Elsewhere, a copy of every text would be left behind that no erasure reaches."""
+    from projections.database import file_in
+
+    return not settings.broker.url or file_in(settings.state).exists()

@@ -1,0 +1,115 @@
+"""`log`."""
+
+import time
+from contextlib import aclosing
+from typing import TYPE_CHECKING, Annotated
+
+import msgspec
+from cyclopts import Parameter, validators
+
+from contracts.excerpts import first_words
+from services.cli import options
+from services.cli.options import Json
+from services.cli.printing import print_json, print_line
+
+if TYPE_CHECKING:
+    from contracts.events import AnyEvent
+    from services.runtime.streams import Stored
+    from services.runtime.texts import Texts
+
+
+async def log(
+    *,
+    last: Annotated[int, Parameter(alias="-n", validator=validators.Number(gte=0))] = 30,
+    follow: Annotated[bool, Parameter(alias="-f")] = False,
+    json: Json = False,
+) -> None:
+    """
+    Parameters
+    ----------
+    last
+        How many of the latest events.
+    follow
+        Go on printing events as they happen. With --json, one object a line.
+    """
+    from services.admin.broker import borrowed_broker
+    from services.runtime import feed, streams
+    from services.runtime.connection import connected
+    from services.runtime.texts import Texts
+
+    settings = options.configuration().settings
+    lines: list[object] = []
+    reaching = connected(settings, lasting=True) if follow else borrowed_broker(settings)
+    async with reaching as connection:
+        texts = None if json else Texts(connection, "operator")
+        after = max(0, await streams.last_sequence(connection, streams.LOG) - last)
+        if follow:
+            async with aclosing(feed.follow(connection, streams.LOG, after)) as batches:
+                async for batch in batches:
+                    for stored in batch:
+                        _print(await _line(stored, texts))
+        else:
+            reading = feed.read(connection, streams.LOG, after)
+            lines = [await _line(stored, texts) async for stored in reading]
+    for line in [lines] if json else lines:
+        _print(line)
+
+
+def _print(line: object) -> None:
+    if isinstance(line, str):
+        print_line(line)
+    else:
+        print_json(line)
+
+
+async def _line(stored: "Stored", texts: "Texts | None") -> object:
+    """Without `texts`, the event itself."""
+    from contracts import events
+
+    event = events.decode(stored.subject, stored.data)
+    if texts is None:
+        return {"seq": stored.seq, **msgspec.to_builtins(event)}
+    facts, text = _gist(event)
+    gist = ": ".join(filter(None, (facts, await texts.get(text))))
+    when = time.strftime("%Y-%m-%d %H:%M:%S", time.gmtime(event.time))
+    return f"{stored.seq:>6}  {when}Z  {event.id:<24}  {event.kind:<14}  {first_words(gist, 100)}"
+
+
+def _gist(event: "AnyEvent") -> tuple[str, str]:
+    """Its chief facts, and the id of its chief text."""
+    from contracts import decisions, dispatches, effects, oversight, spending, steps, triggers
+
+    facts: tuple[object, ...] = (getattr(event, "ticket", ""),)
+    text = next(filter(None, (getattr(event, n, "") for n in ("text", "problem", "evidence"))), "")
+    match event:
+        case triggers.Trigger():
+            facts = (event.actor.name, "in", event.thread, event.what != "message" and event.what)
+        case decisions.Filtered():
+            facts = (len(event.reasons), "refused:", "; ".join(sorted(set(event.reasons.values()))))
+        case decisions.Decided():
+            facts = (event.action, event.trigger, *(each.ticket for each in event.deliveries))
+            text = event.reason
+        case decisions.Delivered():
+            facts = (event.trigger, *(f"{e.role} for {e.ticket}" for e in event.deliveries))
+        case decisions.PolicyAdopted():
+            facts = (event.policy.version,)
+        case dispatches.Assigned():
+            facts += ("round", event.round, "on", event.runner)
+        case dispatches.Dispatched():
+            facts += (event.stage, event.why, *(each.kind for each in event.effects))
+        case steps.Reported():
+            facts, text = (event.ticket, event.state), event.message
+        case steps.ToolAnswered():
+            facts += (event.tool,)
+        case effects.Settled():
+            facts = (event.outcome, event.reason, event.pull and event.pull.url)
+        case spending.CallBegun():
+            facts += (event.model,)
+        case spending.CallEnded():
+            tokens = event.input_tokens and f"{event.input_tokens} in, {event.output_tokens} out"
+            facts = (f"{event.seconds:.1f} s,", tokens, event.error)
+        case oversight.Commanded():
+            facts = (event.order, event.target, event.argument)
+        case oversight.Unreadable():
+            facts = (event.why,)
+    return " ".join(map(str, filter(None, facts))), text

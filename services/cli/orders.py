@@ -1,0 +1,183 @@
+"""The operator's orders. Each is checked first, and is kept in the log if nothing runs."""
+
+import asyncio
+from contextlib import aclosing, suppress
+from typing import TYPE_CHECKING, Literal
+
+from contracts.problems import Problem
+from services.cli import options
+from services.cli.options import Json
+from services.cli.printing import print_json, print_line
+
+if TYPE_CHECKING:
+    from nats.aio.client import Client
+
+    from contracts.oversight import Commanded, Order
+    from services.runtime.settings import Settings
+
+_SECONDS_FOR_AN_OUTCOME = 5
+_DONE_AT_ONCE: "dict[Order, str]" = {
+    "pause": "Paused: nothing is decided or sent until `superagent resume`.",
+    "resume": "Resumed.",
+    "retry": "{target} will be tried again.",
+    "dismiss": "{target} is dismissed.",
+    "mark": "{target} is marked {argument}.",
+}
+
+
+async def stop(ticket: str, /, *, json: Json = False) -> None:
+    """
+    Parameters
+    ----------
+    ticket
+        Such as T-42.
+    """
+    await _give("stop", ticket, json=json)
+
+
+async def retry(id: str, /, *, json: Json = False) -> None:
+    """
+    Parameters
+    ----------
+    id
+        A ticket, an undelivered message or a parked event, as `status` names it.
+    """
+    await _give("retry", id, json=json)
+
+
+async def extend(ticket: str, /, *, json: Json = False) -> None:
+    await _give("continue", ticket, json=json)
+
+
+async def release(ticket: str, /, *, json: Json = False) -> None:
+    await _give("release", ticket, json=json)
+
+
+async def urgent(ticket: str, /, *, json: Json = False) -> None:
+    await _give("urgent", ticket, json=json)
+
+
+async def move(ticket: str, runner: str, /, *, json: Json = False) -> None:
+    await _give("move", ticket, runner, json=json)
+
+
+async def dismiss(id: str, /, *, json: Json = False) -> None:
+    await _give("dismiss", id, json=json)
+
+
+async def start(decision: str, /, *, json: Json = False) -> None:
+    """
+    Parameters
+    ----------
+    decision
+        Such as D-17.
+    """
+    await _give("start", decision, json=json)
+
+
+async def mark(decision: str, verdict: Literal["right", "wrong"], /, *, json: Json = False) -> None:
+    await _give("mark", decision, verdict, json=json)
+
+
+async def pause(*, json: Json = False) -> None:
+    await _give("pause", json=json)
+
+
+async def resume(*, json: Json = False) -> None:
+    await _give("resume", json=json)
+
+
+async def _give(order: "Order", target: str = "", argument: str = "", *, json: bool) -> None:
+    from contracts import ids
+    from services.admin.broker import borrowed_broker
+    from services.runtime import streams
+    from services.runtime.log import Log
+    from services.runtime.orders import give_order
+
+    settings, target = options.configuration().settings, ids.as_written(target)
+    async with borrowed_broker(settings) as connection:
+        if order not in ("pause", "resume"):
+            await _check(connection, settings, order, target, argument)
+        before = await streams.last_sequence(connection, streams.LOG)
+        command = await give_order(Log(connection, "operator"), order, target, argument)
+        if order in _DONE_AT_ONCE and not ids.TICKET_ID.fullmatch(target):
+            outcome = _DONE_AT_ONCE[order].format(target=target, argument=argument)
+        else:
+            outcome = await _outcome(connection, command, before)
+    if json:
+        print_json({"id": command.id, "order": order, "target": target, "outcome": outcome})
+    else:
+        print_line(outcome)
+
+
+async def _check(
+    connection: "Client", settings: "Settings", order: "Order", target: str, argument: str
+) -> None:
+    from contracts import attention
+    from contracts.decisions import Decided
+    from services.runtime.glance import current_state
+    from services.runtime.log import Log
+    from services.runtime.recall import ask
+
+    if order in ("start", "mark"):
+        decision = await Log(connection, "operator").get(target, Decided)
+        if decision is None:
+            raise Problem(f"`{target}` is no assessment: `superagent show` names a trigger's.")
+        if order == "start" and decision.action != "would_accept":
+            raise Problem(f"{target} is `{decision.action}`: only a `would_accept` can be started.")
+        return
+    try:
+        refusal = await ask(connection, "refusal", (order, target), str, 3)
+    except Problem:  # A stop must not wait for the projector.
+        refusal = attention.refusal(await current_state(connection, settings), order, target)
+    if refusal:
+        raise Problem(refusal)
+    if order == "move":
+        await _check_runner(connection, settings, argument)
+
+
+async def _check_runner(connection: "Client", settings: "Settings", name: str) -> None:
+    from services.admin.credentials import issued_to_runners
+    from services.admin.roll_call import roll_call
+
+    if name not in (known := set(issued_to_runners(settings))):
+        alive = await roll_call(connection, lambda heard: any(p.name == name for p in heard))
+        known |= {each.name for each in alive if each.role == "runner"}
+    if name not in known:
+        raise Problem(f"There is no runner `{name}`: choose from {', '.join(sorted(known))}.")
+
+
+async def _outcome(connection: "Client", command: "Commanded", after: int) -> str:
+    from services.admin.roll_call import roll_call
+
+    role = "router" if command.order == "start" else "dispatcher"
+    alive = await roll_call(connection, lambda heard: any(each.role == role for each in heard))
+    if any(each.role == role for each in alive):
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_SECONDS_FOR_AN_OUTCOME):
+                return await _answer(connection, command, after)
+    return f"Recorded as {command.id}. It takes effect when the {role} next acts."
+
+
+async def _answer(connection: "Client", command: "Commanded", after: int) -> str:
+    from contracts import events
+    from contracts.decisions import Decided, Filtered
+    from contracts.dispatches import Dispatched
+    from services.runtime import feed, streams
+
+    async with aclosing(feed.follow(connection, streams.LOG, after)) as batches:
+        async for batch in batches:
+            for stored in batch:
+                match event := events.decode(stored.subject, stored.data):
+                    case _ if event.cause != command.id:
+                        pass
+                    case Filtered():
+                        raise Problem(f"{event.reasons[command.id]}.")
+                    case Decided() if event.opening:
+                        return f"Started as {event.opening.ticket}."
+                    case Dispatched() if event.runner:
+                        return f"{event.ticket} goes on at {event.runner}."
+                    case Dispatched():
+                        now = event.stage or ("urgent" if event.urgent else "unchanged")
+                        return f"{event.ticket} is {now}."
+    raise TimeoutError

@@ -1,0 +1,67 @@
+"""`sql`."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter, validators
+
+from contracts.excerpts import first_words
+from contracts.problems import Problem
+from services.cli import options
+from services.cli.options import Json
+from services.cli.printing import as_json, print_note, print_table
+
+ROWS_IN_A_TABLE = 1_000
+_CHARACTERS_IN_A_CELL = 200
+_LONGEST_QUERY = 100_000
+
+
+async def sql(
+    query: Annotated[str, Parameter(allow_leading_hyphen=True)],
+    /,
+    *,
+    json: Json = False,
+    csv: bool = False,
+    output: Path | None = None,
+    seconds: Annotated[float, Parameter(validator=validators.Number(gt=0, lte=3_600))] = 30,
+) -> None:
+    """
+    Parameters
+    ----------
+    query
+        One SELECT; `-` reads it from standard input. `SHOW TABLES` lists the views.
+    csv
+        Print CSV that is safe to open in a spreadsheet.
+    output
+        Write to a new file instead, ending in .csv, .json or .parquet.
+    seconds
+        How long the query may take.
+    """
+    from contracts.cards import Query
+    from services.cli import asking, exporting
+
+    if json + csv + bool(output) > 1:
+        raise Problem("Give only one of --json, --csv and --output.")
+    if output:
+        exporting.check_new(output)
+    question = Query(options.text_of(query, _LONGEST_QUERY), seconds=seconds)
+    pages = await asking.pages(question, None if json or csv or output else ROWS_IN_A_TABLE)
+    columns, rows = pages[0].columns, [row for page in pages for row in page.rows]
+    if output:
+        exporting.write(output, pages)
+        print_note(f"Wrote {len(rows):,} rows to {output}.")
+    elif json:
+        exporting.as_json_array(pages, sys.stdout)
+    elif csv:
+        exporting.as_csv(pages, sys.stdout)
+    else:
+        print_table(columns, (list(map(_cell, row)) for row in rows[:ROWS_IN_A_TABLE]))
+        if len(rows) > ROWS_IN_A_TABLE:
+            print_note(f"These are the first {ROWS_IN_A_TABLE:,} rows: --csv or --json gives all.")
+
+
+def _cell(value: object) -> str:
+    if value is None:
+        return ""
+    return first_words(value if isinstance(value, str) else as_json(value), _CHARACTERS_IN_A_CELL)

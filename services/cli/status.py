@@ -1,0 +1,93 @@
+"""`status`."""
+
+import asyncio
+import time
+from typing import TYPE_CHECKING, Any
+
+from contracts.problems import Problem
+from services.cli import options
+from services.cli.options import Json
+from services.cli.overview import in_words, print_overview
+from services.cli.printing import print_json, print_line
+
+if TYPE_CHECKING:
+    from nats.aio.client import Client
+
+    from contracts.presence import Presence
+    from services.runtime.settings import Settings
+
+
+async def status(*, json: Json = False) -> int:
+    """Exits 0 once every service is ready."""
+    from services.runtime.connection import BrokerDown, connected
+
+    settings = options.configuration().settings
+    try:
+        async with connected(settings) as connection:
+            health, overview = await asyncio.gather(
+                _health(connection, settings), _overview(connection)
+            )
+    except BrokerDown as down:
+        if not json:
+            raise
+        print_json({"ready": False, "services": [], "problems": [str(down)]})
+        return 1
+    if isinstance(overview, Problem):
+        is_told = any(each["role"] == "projector" and each["ready"] for each in health["services"])
+        health["problems"].append(
+            str(overview) if is_told else "Tickets are listed once the projector is ready."
+        )
+        overview = {}
+    if json:
+        print_json(health | overview)
+    else:
+        if health["ready"]:
+            print_line("Every service is ready.", "green")
+        for problem in health["problems"]:
+            print_line(problem, "red")
+        if overview:
+            print_overview(overview, time.time())
+    return 0 if health["ready"] else 1
+
+
+async def _overview(connection: "Client") -> dict[str, Any] | Problem:
+    from contracts.attention import Overview
+    from services.runtime.recall import ask
+
+    try:
+        return await in_words(await ask(connection, "overview", None, Overview, 3), connection)
+    except Problem as problem:
+        return problem
+
+
+async def _health(connection: "Client", settings: "Settings") -> dict[str, Any]:
+    from services.admin.credentials import issued_to_runners
+    from services.admin.roles import installed_roles
+    from services.admin.roll_call import roll_call
+
+    roles = installed_roles()
+    alive = await roll_call(connection, lambda heard: {p.role for p in heard} >= set(roles))
+    alive.sort(key=lambda each: (roles.index(each.role) if each.role in roles else -1, each.name))
+    ready = {each.role for each in alive if each.ready}
+    offline = sorted(
+        issued_to_runners(settings).keys() - {p.name for p in alive if p.role == "runner"}
+    )
+    problems = [_absence(role, alive) for role in roles if role not in ready]
+    if "runner" in ready:
+        problems += [f"The runner {name} is offline." for name in offline]
+    problems += [f"{each.role}: {problem}" for each in alive for problem in each.problems]
+    return {
+        "ready": ready >= set(roles),
+        "services": [
+            {"role": p.role, "name": p.name, "ready": p.ready, "applied": p.applied} for p in alive
+        ],
+        "offline_runners": offline,
+        "problems": list(dict.fromkeys(problems)),
+    }
+
+
+def _absence(role: str, alive: "list[Presence]") -> str:
+    if any(each.role == role for each in alive):
+        return f"The {role} is starting."
+    cost = ", so nobody watches for stuck work" if role == "watchdog" else ""
+    return f"The {role} is silent{cost}: read its output, or run `superagent serve {role}`."

@@ -1,0 +1,51 @@
+"""The projector's work in a command's own process, for when no projector runs."""
+
+import asyncio
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+
+from nats.aio.client import Client
+
+from contracts.problems import Problem
+from projections import database
+from services.projector.follower import Follower
+from services.projector.keeper import Keeper
+from services.runtime.settings import Settings
+
+
+@asynccontextmanager
+async def opened(settings: Settings) -> AsyncIterator[Keeper]:
+    """A projector that starts meanwhile waits for the file, so leave before printing."""
+    keeper, file = Keeper(), database.file_in(settings.state)
+    try:
+        try:
+            await keeper.open(file)
+        except database.InUse:
+            raise Problem(
+                f"Another program has {file} open, and no projector answers: "
+                "check `superagent status`."
+            ) from None
+        yield keeper
+    finally:
+        await keeper.close()
+
+
+async def bring_up_to_date(
+    connection: Client,
+    settings: Settings,
+    keeper: Keeper,
+    progress: Callable[[int], None],
+    *,
+    afresh: bool = False,
+) -> None:
+    follower = Follower(connection, settings, keeper)
+    following = asyncio.create_task(follower.follow(afresh=afresh))
+    try:
+        while not await follower.until(lambda: follower.is_current, 0.1):
+            if following.done():
+                following.result()
+            progress(follower.applied)
+    finally:
+        following.cancel()
+        await asyncio.wait([following])
+    await follower.save_snapshot()

@@ -1,0 +1,39 @@
+"""The state for a command, which has none of its own: the projector's snapshot, read onwards."""
+
+from collections.abc import AsyncGenerator
+from contextlib import aclosing
+
+from nats.aio.client import Client
+
+from contracts import events
+from contracts.evolve import evolve
+from contracts.state import State
+from services.runtime import feed, snapshots, streams
+from services.runtime.reader import Reader
+from services.runtime.settings import Settings
+
+
+async def _from_snapshot(connection: Client, settings: Settings, not_after: int | None) -> Reader:
+    reader = Reader(connection, snapshots.path_of(settings, "projector"))
+    await reader.load_snapshot(not_after)
+    return reader
+
+
+async def current_state(connection: Client, settings: Settings) -> State:
+    start = await _from_snapshot(connection, settings, None)
+    async for stored in feed.read(connection, streams.LOG, start.applied):
+        evolve(start.state, events.decode(stored.subject, stored.data))
+    return start.state
+
+
+async def onwards(
+    connection: Client, settings: Settings, after: int
+) -> AsyncGenerator[tuple[events.AnyEvent, State], None]:
+    """Each event after this sequence number, for ever, with the state that it left."""
+    start = await _from_snapshot(connection, settings, after)
+    async with aclosing(feed.follow(connection, streams.LOG, start.applied)) as batches:
+        async for batch in batches:
+            for stored in batch:
+                evolve(start.state, event := events.decode(stored.subject, stored.data))
+                if stored.seq > after:
+                    yield event, start.state
