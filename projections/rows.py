@@ -26,7 +26,7 @@ _MESSAGE_STATES: dict[effects.Outcome, str] = {
 }
 _TEXT_FIELDS = (
     "text", "context", "reason", "answer", "problem", "evidence", "request", "message", "title",
-    "details", "options",
+    "details", "options", "briefing", "task",
 )  # fmt: skip
 
 
@@ -88,7 +88,7 @@ def named_texts(event: Event) -> Iterator[str]:
     if isinstance(event, Trigger):
         names += [each.blob for each in event.attachments]
     elif isinstance(event, steps.Step):
-        names += event.spills
+        names += [*event.spills, *(each.blob for each in getattr(event, "images", ()))]
         if isinstance(event, steps.Reported):
             names += [each.blob for each in event.pictures] + [r.text for r in event.remarks]
             names += [event.change.bundle, event.change.passed_commands] if event.change else []

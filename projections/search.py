@@ -21,7 +21,7 @@ WITH matched AS MATERIALIZED (
     SELECT term, ln(1 + (SELECT count(*) FROM store.documents) / count(*)) AS rarity
     FROM matched GROUP BY term
 ), scored AS (
-    SELECT document, sum((rarity * 100)::INTEGER * (weight + 100)) AS score
+    SELECT document, sum((rarity * 100)::INTEGER * (weight::INTEGER + 100)) AS score
     FROM matched JOIN rarity USING (term) GROUP BY document
 )
 SELECT number FROM scored JOIN store.documents ON number = document

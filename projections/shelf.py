@@ -16,7 +16,7 @@ from projections.batch import Row
 from projections.database import ERASED, Connection, among
 
 _LABEL_CHARACTERS = 100
-_TRIGGER_COLUMNS = (
+TRIGGER_COLUMNS = (
     "seq, id, time, thread, audience, repo, what, actor, outsider, link, text, disposition, "
     "recalled"
 )
@@ -58,7 +58,7 @@ class Shelf:
         if not values:
             return []
         condition, parameters = among(column, values)
-        sql = f"SELECT {_TRIGGER_COLUMNS} FROM store.triggers WHERE {condition} {then}"
+        sql = f"SELECT {TRIGGER_COLUMNS} FROM store.triggers WHERE {condition} {then}"
         return self.readable(self.rows(sql, *parameters))
 
     def readable(self, triggers: list[Row]) -> list[Row]:
@@ -70,6 +70,13 @@ class Shelf:
             if walls.reads_thread(row["thread"], row["audience"], row["repo"] or "")
             and not row["recalled"]
         ]
+
+    def readable_posts(self, posts: list[Row]) -> list[Row]:
+        """Of a readable thread. One thread may hold work on several repositories."""
+        if self.walls is None:
+            return posts
+        tickets = {None, *(each.ticket.id for each in self.tickets(p["ticket"] for p in posts))}
+        return [p for p in posts if p["thread"] in self.walls.threads or p["ticket"] in tickets]
 
     def trigger(self, trigger_id: str) -> Row | None:
         return next(iter(self.triggers("id", [trigger_id])), None)
@@ -103,6 +110,14 @@ def label(text: str | None) -> str:
 def trigger_link(relation: str, row: Row, most: int = _LABEL_CHARACTERS) -> Link:
     words = first_words(f"{row['actor']}: {row['text'] or row['what']}", most)
     return Link(relation, row["id"], words, row["outsider"])
+
+
+def words_of(post: Row) -> str:
+    return "\n\n".join(filter(None, (post["lead"], post["text"], post["notes"])))
+
+
+def message_link(post: Row, most: int = _LABEL_CHARACTERS) -> Link:
+    return Link("message", post["id"], first_words(words_of(post), most))
 
 
 def moment(time: datetime | float | None) -> str:

@@ -61,6 +61,7 @@ CREATE TABLE store.effects (
 );
 CREATE INDEX effects_by_id ON store.effects (id);
 CREATE INDEX effects_by_ticket ON store.effects (ticket);
+CREATE INDEX effects_by_thread ON store.effects (thread);
 
 CREATE TABLE store.calls (
     seq BIGINT, id VARCHAR, time TIMESTAMP, role VARCHAR, ticket VARCHAR, repo VARCHAR,

@@ -4,17 +4,25 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from contracts import ids
 from contracts.cards import Card, Link
 from contracts.decisions import Decided, Deferred, Delivered, Filtered
 from contracts.spending import CallBegun
 from contracts.triggers import Trigger
 from projections.batch import Row
 from projections.database import among
-from projections.shelf import Shelf, card, label, moment, trigger_link
+from projections.shelf import (
+    TRIGGER_COLUMNS,
+    Shelf,
+    card,
+    label,
+    message_link,
+    moment,
+    trigger_link,
+)
 
 LINES_A_PAGE = 30
 _LINE_CHARACTERS = 300
+_END_OF_THE_LOG = 2**62
 
 
 def trigger(shelf: Shelf, trigger_id: str, offset: int) -> Card | None:
@@ -27,7 +35,7 @@ def trigger(shelf: Shelf, trigger_id: str, offset: int) -> Card | None:
     links += [Link("attachment", a.blob, label(a.name), row["outsider"]) for a in event.attachments]
     links += [Link("decision", each["id"], each["action"]) for each in decisions]
     links += shelf.ticket_links(each["ticket"] for each in decisions)
-    links += shelf.ticket_links(filter(ids.TICKET_ID.fullmatch, event.references), "names")
+    links += shelf.ticket_links(event.references, "names")
     links += [link for each in decisions for link in _judgement(shelf, each["call"])]
     facts = {
         "time": moment(event.time),
@@ -50,23 +58,30 @@ def trigger(shelf: Shelf, trigger_id: str, offset: int) -> Card | None:
 
 def thread(shelf: Shelf, thread_id: str, offset: int) -> Card | None:
     """Pages go back in time. Each line is a link, so that each says whose words it holds."""
-    page = f"ORDER BY seq DESC LIMIT {LINES_A_PAGE + 1} OFFSET {min(offset, 2**40)}"
-    numbered = shelf.rows(f"SELECT id FROM store.triggers WHERE thread = ? {page}", thread_id)
-    found = shelf.triggers("id", [row["id"] for row in numbered[:LINES_A_PAGE]])
-    lines = sorted(found, key=lambda row: row["seq"])
-    if not lines and not (offset and shelf.triggers("thread", [thread_id], "LIMIT 1")):
+    before = min(offset or _END_OF_THE_LOG, _END_OF_THE_LOG)
+    latest = f"WHERE thread = ? AND seq < {before} ORDER BY seq DESC LIMIT {LINES_A_PAGE + 1}"
+    heard = shelf.rows(f"SELECT {TRIGGER_COLUMNS} FROM store.triggers {latest}", thread_id)
+    readable = shelf.readable(heard)
+    if not (readable or shelf.reads_thread(thread_id)):
         return None
-    decisions = _decisions_on(shelf, [row["id"] for row in lines])
-    links = shelf.ticket_links(each["ticket"] for each in decisions)
-    links += [trigger_link("trigger", row, _LINE_CHARACTERS) for row in lines]
-    facts = lines and {
-        "repo": lines[-1]["repo"],
-        "audience": lines[-1]["audience"],
-        "from": moment(lines[0]["time"]),
-        "time": moment(lines[-1]["time"]),
-    }
-    older = offset + LINES_A_PAGE if len(numbered) > LINES_A_PAGE else 0
-    return replace(card(thread_id, "thread", facts or {}, links=links), next_offset=older)
+    posts = latest.replace("WHERE", "WHERE kind = 'post' AND")
+    said = shelf.rows(f"FROM store.effects {posts}", thread_id)
+    lines = sorted(heard + said, key=lambda row: row["seq"])
+    if not (page := lines[-LINES_A_PAGE:]):
+        return None
+    first = page[0]["seq"]
+    said = [row for row in said if row["seq"] >= first]
+    readable = [row for row in readable if row["seq"] >= first]
+    decisions = _decisions_on(shelf, [row["id"] for row in readable])
+    links = shelf.ticket_links(each["ticket"] for each in decisions + said)
+    by_seq = [(r["seq"], trigger_link("trigger", r, _LINE_CHARACTERS)) for r in readable]
+    by_seq += [(r["seq"], message_link(r, _LINE_CHARACTERS)) for r in shelf.readable_posts(said)]
+    links += [link for _, link in sorted(by_seq, key=lambda line: line[0])]
+    facts: dict[str, object] = {"from": moment(page[0]["time"]), "time": moment(page[-1]["time"])}
+    if readable:
+        facts |= {"repo": readable[0]["repo"], "audience": readable[0]["audience"]}
+    older = first if len(lines) > LINES_A_PAGE else 0
+    return replace(card(thread_id, "thread", facts, links=links), next_offset=older)
 
 
 def decision(shelf: Shelf, decision_id: str, offset: int) -> Card | None:

@@ -4,7 +4,7 @@ from contracts import ids
 from contracts.cards import Card, Link
 from contracts.tickets import Ticket
 from projections.batch import Row
-from projections.shelf import Shelf, card, label, moment, trigger_link
+from projections.shelf import Shelf, card, label, message_link, moment, trigger_link, words_of
 
 _LATEST = 15
 _FILES_NAMED = 30
@@ -54,7 +54,7 @@ def _history(shelf: Shelf, work: Ticket, row: Row) -> list[Link]:
     links += [Link("thread", each) for each in threads]
     effects = shelf.rows("FROM store.effects WHERE ticket = ?", work.id)
     posts = [each for each in effects if each["kind"] == "post" and each["thread"] in threads]
-    links += [Link("message", each["id"], label(_words(each))) for each in _latest(posts)]
+    links += [message_link(each) for each in _latest(posts)]
     links += shelf.ticket_links(work.overlaps, "overlaps")
     if shelf.owns(work.id) and work.steps:
         links.append(Link("first step", ids.step_id(work.id, 1)))
@@ -89,7 +89,7 @@ def mandate(shelf: Shelf, mandate_id: str, offset: int) -> Card | None:
 def message(shelf: Shelf, effect_id: str, offset: int) -> Card | None:
     """Also a reaction, a push or a merge, which are named alike."""
     found = shelf.rows("FROM store.effects WHERE id = ?", effect_id)
-    if not found or not shelf.reads_thread((row := found[-1])["thread"]):
+    if not (shelf.readable_posts(found) and shelf.reads_thread((row := found[-1])["thread"])):
         return None
     facts = {
         "time": moment(row["time"]),
@@ -106,11 +106,7 @@ def message(shelf: Shelf, effect_id: str, offset: int) -> Card | None:
         (facts["problem"],) = shelf.words(getattr(outcome, "problem", ""))
         links.append(Link("outcome", outcome.id if outcome else ""))
     kind = "message" if row["kind"] == "post" else row["kind"]
-    return card(effect_id, kind, facts, _words(row), links, offset=offset)
-
-
-def _words(effect: Row) -> str:
-    return "\n\n".join(filter(None, (effect["lead"], effect["text"], effect["notes"])))
+    return card(effect_id, kind, facts, words_of(row), links, offset=offset)
 
 
 def _latest(rows: list[Row]) -> list[Row]:

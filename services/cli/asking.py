@@ -78,7 +78,7 @@ async def _ask(
             print_note(f"No broker answers, so this ends at event {keeper.position.seq:,}.")
         else:
             raise cause
-        return await here(keeper, connection and Texts(connection, "operator"))
+        return await here(keeper, Texts(connection, "operator") if connection else None)
 
 
 def keeps_projections(settings: Settings) -> bool:

@@ -61,7 +61,9 @@ def print_table(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> Non
         table.add_column(plain(column), overflow="fold")
     for row in rows:
         table.add_row(*map(plain, row))
-    console().print(table)
+    with console().capture() as drawn:
+        console().print(table)
+    print("\n".join(line.rstrip() for line in drawn.get().split("\n")), end="", flush=True)
 
 
 @contextmanager

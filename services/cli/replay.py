@@ -111,19 +111,19 @@ async def _show_past(until: str, json: bool) -> None:
         then = then if last_time == math.inf else last_time
         overview = await in_words(attention.overview(state, then), connection)
     stages = Counter(ticket.stage for ticket in state.tickets.values())
-    owed = {"unrouted": state.unrouted, "duties": state.duties, "outbox": state.outbox}
+    owed = {"unrouted": [*state.unrouted], "duties": [*state.duties], "outbox": [*state.outbox]}
     policy = state.policy and state.policy.version
     if json:
         tickets = {ticket.id: ticket.stage for ticket in state.tickets.values()}
         head = {"seq": seq, "time": then, "policy": policy, "tickets": tickets}
-        print_json(head | {name: list(queue) for name, queue in owed.items()} | overview)
+        print_json(head | owed | overview)
         return
     when = f"{datetime.fromtimestamp(then, UTC):%Y-%m-%d %H:%M:%S} UTC"
     print_line(f"At {when}, after event {seq:,} of {total:,}; policy {policy or 'none'}.", "bold")
     print_line(f"Tickets: {', '.join(f'{n} {stage}' for stage, n in stages.items()) or 'none'}.")
     for name, queue in owed.items():
         if queue:
-            print_line(f"{name.capitalize()} ({len(queue)}): {', '.join(list(queue)[:10])}")
+            print_line(f"{name.capitalize()} ({len(queue)}): {', '.join(queue[:10])}")
     print_overview(overview, then)
 
 
