@@ -8,6 +8,7 @@ import msgspec
 from contracts import decisions, events, steps
 from contracts.envelope import Event
 from contracts.oversight import Erased
+from contracts.spending import CallBegun
 from contracts.state import State
 from contracts.triggers import Trigger
 
@@ -42,13 +43,17 @@ class Erasure:
     """Is given the log in order. A worker that has read the message may repeat any part of it,
     so its transcript goes from there on."""
 
-    def __init__(self, message: Trigger, quoting: set[str]) -> None:
+    def __init__(self, message: Trigger, quoting: set[str], boards: set[str]) -> None:
+        """`boards` are texts that name a ticket which has read it: they show what that reported."""
         self.texts: set[str] = set()
+        self.retold: set[str] = set()
+        """Titles and reports among them, which others may have quoted in turn."""
         self.tickets: set[str] = set()
         """Those whose workers have read it."""
         self._first_version = message.about if message.what == "edit" else message.id
-        self._versions = {self._first_version}
+        self._versions: set[str] = set()
         self._quoting = quoting
+        self._boards = boards
         self._given_to: set[str] = set()
 
     def see(self, event: Event) -> None:
@@ -57,18 +62,25 @@ class Erasure:
             case Trigger() if self._first_version in (event.id, event.about):
                 self._versions.add(event.id)
                 self.texts |= named - {event.context}
+            case _ if not self._versions:
+                pass  # What came before it cannot quote it.
             case Trigger():
                 # Someone else's own words stay, whatever they repeat.
                 self.texts |= {event.context} & self._quoting
             case decisions.Decided() | decisions.Delivered() if event.trigger in self._versions:
                 self._given_to |= tickets_of(event)
                 self.texts |= stored_in(_without_triggers(event))
+                self.retold |= stored_in(_without_triggers(event))
             case steps.Step():
                 hears = isinstance(event, steps.Heard) and event.ticket in self._given_to
-                if hears or named & self._quoting:
+                own_words = isinstance(event, (steps.Replied, steps.Reported))
+                if hears or (named & self._quoting and not own_words):
                     self.tickets.add(event.ticket)
                 if event.ticket in self.tickets:
                     self.texts |= named
+                    self.retold |= named if isinstance(event, steps.Reported) else set()
+            case CallBegun() if self.tickets and event.request in self._boards:
+                self.texts.add(event.request)
             case decisions.PolicyAdopted() | Erased():
                 pass
             case _:

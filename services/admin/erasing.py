@@ -3,7 +3,7 @@
 import itertools
 import secrets
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from nats.aio.client import Client
@@ -32,14 +32,9 @@ async def quotes_of(connection: Client, trigger_id: str) -> Doomed:
     message = await Log(connection, "operator").get(trigger_id, Trigger)
     if message is None:
         raise Problem(f"`{trigger_id}` is no message: find its id (tr-…) with `superagent search`.")
-    text = await Texts(connection, "operator").get(message.text)
-    signs = erasure.signs_of_a_quote(text) | {message.id.encode()}
-    quoting = set()
-    async for stored in feed.read(connection, streams.TEXTS):
-        if any(sign in stored.data for sign in signs):
-            quoting.add(text_id_of(stored.subject))
-    found, state = erasure.Erasure(message, quoting), State()
-    await _read_log(connection, found.see, lambda event: evolve(state, event))
+    direct, state = await _trace(connection, message, [message.text], ()), State()
+    found = await _trace(connection, message, [message.text, *direct.retold], direct.tickets)
+    await _read_log(connection, lambda event: evolve(state, event))
     for ticket in state.live_tickets():
         if ticket.id in found.tickets and (ticket.at_work or ticket.jobs):
             raise Problem(
@@ -51,6 +46,23 @@ async def quotes_of(connection: Client, trigger_id: str) -> Doomed:
     return Doomed(texts, sorted(found.tickets))
 
 
+async def _trace(
+    connection: Client, message: Trigger, quoted: list[str], tickets: Iterable[str]
+) -> erasure.Erasure:
+    texts = await Texts(connection, "operator").get_all(*quoted)
+    signs = {message.id.encode()}.union(*map(erasure.signs_of_a_quote, texts))
+    names = set[bytes]().union(*(erasure.spellings(f'"{ticket}"') for ticket in tickets))
+    quoting, boards = set(), set()
+    async for stored in feed.read(connection, streams.TEXTS):
+        if any(sign in stored.data for sign in signs):
+            quoting.add(text_id_of(stored.subject))
+        elif any(name in stored.data for name in names):
+            boards.add(text_id_of(stored.subject))
+    found = erasure.Erasure(message, quoting, boards)
+    await _read_log(connection, found.see)
+    return found
+
+
 async def older_than(connection: Client, days: float) -> Doomed:
     state = State()
     await _read_log(connection, lambda event: evolve(state, event))
@@ -59,11 +71,9 @@ async def older_than(connection: Client, days: float) -> Doomed:
     return Doomed(sorted(found.texts))
 
 
-async def _read_log(connection: Client, *readers: Callable[[Event], object]) -> None:
+async def _read_log(connection: Client, see: Callable[[Event], object]) -> None:
     async for stored in feed.read(connection, streams.LOG):
-        event = events.decode(stored.subject, stored.data)
-        for reader in readers:
-            reader(event)
+        see(events.decode(stored.subject, stored.data))
 
 
 async def remove(connection: Client, doomed: Doomed, *, expired: bool) -> None:

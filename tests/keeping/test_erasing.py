@@ -1,0 +1,101 @@
+import asyncio
+import json
+
+import msgspec
+
+from contracts.cards import Query
+from contracts.oversight import Erased
+from contracts.triggers import Trigger
+from services.admin import erasing
+from services.runtime import feed, recall, streams
+from services.runtime.texts import ERASED
+from services.sources.local.source import Said
+from tests.executor.rig import working
+from tests.standins.model import report, shell
+from tests.support.processes import superagent, wait_until
+
+PASSWORD = "correct-horse-staple"
+
+
+async def command(system, *words):
+    return await asyncio.to_thread(superagent, system.config_path, *words)
+
+
+async def stored_texts(system):
+    return b"\n".join([each.data async for each in feed.read(system.connection, streams.TEXTS)])
+
+
+def files_that_hold(system, word):
+    files = (each for each in system.settings.state.rglob("*") if each.is_file())
+    return [each for each in files if word.encode() in each.read_bytes()]
+
+
+async def test_an_erased_password_leaves_the_store_and_the_ticket_goes_on(tmp_path):
+    def worker(request):
+        if PASSWORD in request.news and "Log in" in request.news:
+            return shell(f"echo {PASSWORD}")
+        return report("ready", f"Used {PASSWORD}." if PASSWORD in request.news else "Answered.")
+
+    async with working(tmp_path, worker) as rig:
+        system = rig.system
+        await rig.ask("What does add do?")
+        await rig.ask(f"Log in to staging with {PASSWORD} and look")
+        await rig.ask("Another matter entirely", thread="other")
+        _, message, _ = system.of(Trigger)
+        assert files_that_hold(system, PASSWORD)
+
+        unasked = await command(system, "erase", message.id)
+        assert "--yes" in unasked.stderr
+        done = await command(system, "erase", message.id, "--yes", "--json")
+        assert json.loads(done.stdout)["tickets"] == ["T-1"]
+
+        await system.reader.catch_up()
+        assert message.text in system.of(Erased)[0].texts
+        assert await recall.search(system.connection, PASSWORD, None) == []
+        sql = Query("select text from triggers order by time")
+        rows = [row async for page in recall.query(system.connection, sql) for row in page.rows]
+        assert [row[0] for row in rows] == ["What does add do?", ERASED, "Another matter entirely"]
+        await asyncio.to_thread(
+            wait_until,
+            lambda: not files_that_hold(system, PASSWORD),
+            20,
+            lambda: files_that_hold(system, PASSWORD),
+        )
+
+        assert await rig.ask("And subtract?") == "Answered."
+        assert "What does add do?" in rig.calls[-1].text
+        assert PASSWORD not in rig.calls[-1].text
+
+
+async def test_a_redelivery_does_not_bring_an_erased_text_back(tmp_path):
+    async with working(tmp_path, "Answered.") as rig:
+        system = rig.system
+        said = Said("key", "local:t", f"The password is {PASSWORD}")
+        await system.connection.request("ask.ingest.local", msgspec.json.encode(said), 30)
+        await rig.reply()
+        doomed = await erasing.quotes_of(system.connection, said.trigger_id)
+        await erasing.remove(system.connection, doomed, expired=False)
+        await system.connection.request("ask.ingest.local", msgspec.json.encode(said), 30)
+        await rig.say("A later message, which waits for the redelivery")
+        assert PASSWORD.encode() not in await stored_texts(system)
+
+
+async def test_old_texts_expire_only_when_set_and_only_of_ended_tickets(tmp_path):
+    def worker(request):
+        return report("question", "Which?") if "undecided" in request.text else "Old answer."
+
+    async with working(tmp_path, worker) as rig:
+        system = rig.system
+        await rig.ask("Explain\nthe finished matter")
+        await rig.ask("Explain\nthe undecided matter", thread="open")
+        assert "[retention]" in (await command(system, "erase", "--expired")).stderr
+        assert (await erasing.older_than(system.connection, 1)).texts == []
+
+        system.configure(retention={"days": 1e-9})
+        assert (await command(system, "erase", "--expired")).returncode == 0
+        left = await stored_texts(system)
+        assert b"the undecided matter" in left
+        assert b"Old answer." not in left
+        assert (await erasing.older_than(system.connection, 1e-9)).texts == []
+        assert (await recall.recall(system.connection, "T-1", None)) is not None
+        assert await rig.ask("Once more, please") == "Old answer."
