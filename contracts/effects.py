@@ -50,8 +50,6 @@ class Publish(_Effect, frozen=True, kw_only=True):
     title: TextId
     message: TextId
     details: TextId
-    earlier: tuple[tuple[TextId, TextId], ...] = ()
-    """The message and details of the rounds that its open pull request already tells of."""
     requester: Actor
     link: str = ""
     released: bool = False

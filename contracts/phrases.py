@@ -15,7 +15,6 @@ _WORDS: dict[str, tuple[str, str]] = {
     "unchecked": ("No checks are configured.", "未配置检查。"),
     "seen_to_pass": ("Commands that the runner saw pass:", "执行机确认通过的命令："),
     "unfinished": ("This work is not finished.", "这项工作尚未完成。"),
-    "update": ("Update", "更新"),
     "asked_at": ("Asked for at {url}", "请求来源：{url}"),
     "by_an_agent": (
         "Written by superagent, an AI agent, as {ticket}.",

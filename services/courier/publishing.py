@@ -98,17 +98,15 @@ def _listed(lines: list[str]) -> str:
 
 
 async def _proposal(order: Publish, repo: Repo, texts: Texts) -> Proposal:
-    title, commands = await texts.get_all(order.title, order.change.passed_commands)
-    rounds = [
-        "\n\n".join(await texts.get_all(*words))
-        for words in (*order.earlier, (order.message, order.details))
-    ]
+    title, *words = await texts.get_all(
+        order.title, order.message, order.details, order.change.passed_commands
+    )
     source, _ = ids.split_thread(order.thread)
     return Proposal(
         branch=order.branch,
         base=order.change.base_branch,
         title=pull_text.title(order, title),
-        body=pull_text.body(order, rounds, commands),
+        body=pull_text.body(order, *words),
         draft=order.draft,
         thread=order.thread,
         requester=order.requester if source == repo.forge else None,

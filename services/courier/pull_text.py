@@ -1,9 +1,6 @@
 """The words of a pull request: the worker's own, then what code knows."""
 
 import re
-from collections.abc import Sequence
-
-from markdown_it import MarkdownIt
 
 from contracts.effects import Publish
 from contracts.phrases import Phrase, phrase
@@ -21,21 +18,17 @@ def title(order: Publish, words: str) -> str:
     return _cut(" ".join(redact(words).split()), MAX_TITLE_CHARACTERS) or order.ticket
 
 
-def body(order: Publish, rounds: Sequence[str], passed_commands: str) -> str:
-    """`rounds` are the worker's words for each push, oldest first."""
-
+def body(order: Publish, message: str, details: str, passed_commands: str) -> str:
     def say(*phrases: Phrase) -> str:
         return " ".join(each.words(order.language) for each in phrases)
 
-    first, *updates = (redact(words).strip() for words in rounds)
-    share = MAX_WORDS_CHARACTERS // 2 // max(len(updates), 1)
+    words = "\n\n".join(filter(None, (message.strip(), details.strip())))
     commands = list(dict.fromkeys(filter(None, redact(passed_commands).splitlines())))
     # The facts come first when they are bad news, where no words of the worker's can hide them.
     checks = say(*([phrase("unfinished")] if order.draft else []), *_checks(order.change))
     paragraphs = [
         checks if order.draft else "",
-        _closed(_cut(first, MAX_WORDS_CHARACTERS // (2 if updates else 1))),
-        *(f"**{say(phrase('update'))}**\n\n{_closed(_cut(each, share))}" for each in updates),
+        _cut(redact(words), MAX_WORDS_CHARACTERS),
         "---",
         "" if order.draft else checks,
         f"{say(phrase('seen_to_pass'))}\n\n{_fenced(commands[-MAX_COMMANDS:])}" if commands else "",
@@ -61,12 +54,6 @@ def _fenced(commands: list[str]) -> str:
     text = "\n".join(_cut(command, MAX_COMMAND_CHARACTERS) for command in commands)
     fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
     return f"{fence}sh\n{text}\n{fence}"
-
-
-def _closed(markdown: str) -> str:
-    """A code fence left open would take in all that follows it."""
-    last = MarkdownIt().parse(f"{markdown}\n\nafter")[-1]
-    return f"{markdown}\n{last.markup}" if last.type == "fence" else markdown
 
 
 def _cut(text: str, most: int) -> str:

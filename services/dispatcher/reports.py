@@ -4,15 +4,12 @@ from msgspec.structs import replace
 
 from contracts.dispatches import Stage, Why
 from contracts.effects import Publish, Purpose, Settled
-from contracts.envelope import TextId
 from contracts.phrases import Phrase, phrase
 from contracts.steps import Change, Fault, Reported, Touched
 from contracts.tickets import Ticket
 from contracts.triggers import Trigger
 from services.dispatcher import pulls
 from services.dispatcher.plan import Plan, may_speak
-
-UPDATES_KEPT = 9
 
 _STAGE_AFTER: dict[str, Stage] = {
     "question": "question",
@@ -136,22 +133,10 @@ def _publish(plan: Plan, report: Reported, change: Change) -> None:
             title=report.title or (ticket.publish.title if ticket.publish else ticket.title),
             message=report.message,
             details=report.details,
-            earlier=_told_so_far(ticket),
             requester=ticket.mandate.requester,
             link=ticket.origin.link,
         )
     )
-
-
-def _told_so_far(ticket: Ticket) -> tuple[tuple[TextId, TextId], ...]:
-    """The first description and the latest updates. A draft's words were about an interim state."""
-    last = ticket.publish
-    if not (last and ticket.pull and ticket.pull.state == "open"):
-        return ()
-    if last.draft or last.change.commit != ticket.delivered:
-        return last.earlier
-    first, *updates = (*last.earlier, (last.message, last.details))
-    return (first, *updates[-UPDATES_KEPT:])
 
 
 def _conclude(plan: Plan, report: Reported) -> None:
