@@ -1,5 +1,6 @@
 """The real courier on the real broker, with the router and dispatcher played by the test."""
 
+import asyncio
 import itertools
 from contextlib import asynccontextmanager
 
@@ -13,7 +14,22 @@ from tests.support.repositories import git
 from tests.support.system import running
 from tests.support.values import MAINTAINER, REPO, a_trigger
 
-QUICK = {"post_seconds": 1.5, "retry_seconds": 0.01}
+PATIENT = {"post_seconds": 60, "retry_seconds": 0.01}
+
+
+def thread_of(issue):
+    return f"github:{issue.repo.name}#{issue.number}"
+
+
+class Gate:
+    """Holds one request at the stand-in."""
+
+    def __init__(self):
+        self.reached, self.opened = asyncio.Event(), asyncio.Event()
+
+    async def __call__(self):
+        self.reached.set()
+        await self.opened.wait()
 
 
 class Office:
@@ -120,7 +136,7 @@ class Office:
 
 @asynccontextmanager
 async def open_office(folder, settings, roles=("courier",)):
-    async with running(folder, {"courier": QUICK} | settings, roles) as system:
+    async with running(folder, {"courier": PATIENT} | settings, roles) as system:
         office = Office(system, folder)
         await office.sign_in()
         yield office

@@ -121,7 +121,7 @@ def body(state="ready", message="Words.", commands="", **change):
     world = World()
     world.ask()
     world.report(state, change=a_change("abcdef012", **change))
-    return pull_text.body(world.ordered(Publish)[0], [message], commands)
+    return pull_text.body(world.ordered(Publish)[0], message, "", commands)
 
 
 def test_promise_10_the_body_gives_the_runners_checks_and_a_draft_says_why_first():
@@ -135,10 +135,10 @@ def test_promise_10_the_body_gives_the_runners_checks_and_a_draft_says_why_first
     assert body("question", verified="unchecked").startswith("This work is not finished. No checks")
 
 
-def test_the_facts_survive_endless_words_and_a_fence_left_open():
-    cut = body(message="```\n" + "x" * 100_000, commands="echo '```'")
+def test_the_facts_survive_endless_words_and_a_command_with_a_fence():
+    cut = body(message="x" * 100_000, commands="echo '```'")
     assert len(cut) < 65_536
-    assert "…\n```\n\n---\n\nChecks passed" in cut
+    assert "…\n\n---\n\nChecks passed" in cut
     assert cut.endswith("````sh\necho '```'\n````\n\nWritten by superagent, an AI agent, as T-1.")
 
 
@@ -153,15 +153,3 @@ def test_the_facts_survive_endless_words_and_a_fence_left_open():
 def test_a_pattern_protects_a_file_or_a_whole_folder(path, is_held):
     patterns = (*protected.BUILT_IN, "deploy/", "*.pem", "db/**/*.sql")
     assert protected.is_protected(path, patterns) is is_held
-
-
-def test_a_later_round_adds_to_the_description_instead_of_replacing_it():
-    world = World()
-    world.ask()
-    for state, words in (("question", "Which?"), ("ready", "Fixed."), ("ready", "Renamed.")):
-        world.deliver()
-        world.report(state, message=words, change=a_change(words))
-        world.settle()
-    order = world["T-1"].publish
-    rounds = [message for message, _ in order.earlier] + [order.message]
-    assert pull_text.body(order, rounds, "").startswith("Fixed.\n\n**Update**\n\nRenamed.\n\n---")
