@@ -1,7 +1,10 @@
 """The real spine on a local repository, with a scripted model."""
 
 import re
+import secrets
 from contextlib import asynccontextmanager
+
+import psutil
 
 from contracts.steps import Reported
 from services.ingest.wording import with_wording
@@ -15,6 +18,22 @@ FIX = "sed -i 's/a - b/a + b/' app.py"
 VERIFY = "grep -q 'a + b' app.py || { echo add is wrong; false; }"
 PATIENT = {"job_after_seconds": 30, "confirm_after_seconds": 600}
 HASTY = {**PATIENT, "job_after_seconds": 0.05}
+PNG = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAAAAAA6fptVAAAACklEQVR4nGNgAAAAAgABSK+kcQAAAABJRU5ErkJggg=="
+
+
+def a_sleep():
+    """A long command whose processes no other test has."""
+    return f"sleep 600.{secrets.randbelow(10**9)}"
+
+
+def living(command):
+    processes = psutil.process_iter(["cmdline"])
+    return [each for each in processes if each.info["cmdline"] == command.split()]
+
+
+def end(command):
+    for each in living(command):
+        each.terminate()
 
 
 def job_in(request):

@@ -1,5 +1,10 @@
+import base64
+
+import pytest
+
 from contracts.effects import Publish
-from tests.executor.rig import FIX, VERIFY, working
+from contracts.steps import Reclaimed
+from tests.executor.rig import FIX, PATIENT, PNG, VERIFY, working
 from tests.standins.model import call, report, shell
 from tests.support.repositories import commit, git
 
@@ -35,3 +40,153 @@ async def test_a_request_becomes_a_verified_branch_and_a_follow_up_updates_it(tm
         assert len(rig.model.asked("router")) == 1
         for earlier, later in zip(rig.calls, rig.calls[1:], strict=False):
             assert later.prompt.startswith(earlier.prompt)
+
+
+async def test_a_model_that_only_writes_text_answers_and_opens_no_branch(tmp_path):
+    async with working(tmp_path, "It subtracts: 2 − 3 = −1.") as rig:
+        assert await rig.ask("What does add do?") == "It subtracts: 2 − 3 = −1."
+        assert (rig.ticket.stage, len(rig.calls)) == ("done", 1)
+        assert git(rig.forge, "branch", "--format=%(refname:short)") == "main"
+
+
+async def test_promise_10_a_failing_check_goes_back_to_the_worker(tmp_path):
+    script = [
+        shell("echo '# looks fine' >> app.py"),
+        "All tests pass.",
+        shell(FIX),
+        report("ready", "Fixed."),
+    ]
+    async with working(tmp_path, script, repo={"verify": VERIFY}) as rig:
+        assert (await rig.ask()).startswith("Fixed.")
+        assert "add is wrong" in rig.calls[2].news
+        [delivered] = rig.system.ordered(Publish)
+        assert (delivered.change.verified, delivered.draft) == ("passed", False)
+        assert delivered.change.commit == git(rig.forge, "rev-parse", rig.ticket.branch)
+
+
+@pytest.mark.parametrize(
+    ("verify", "stage", "base_fails"),
+    [("test ! -e broken", "failed", False), (VERIFY, "done", True)],
+)
+async def test_promise_10_checks_passed_is_never_the_models_word(
+    tmp_path, verify, stage, base_fails
+):
+    script = [shell("touch broken"), report("ready", "All checks passed!")]
+    async with working(tmp_path, script, repo={"verify": verify}) as rig:
+        await rig.ask()
+        [delivered] = rig.system.ordered(Publish)
+        change = delivered.change
+        assert (delivered.draft, change.verified, change.passed_commands) == (True, "failed", "")
+        assert (rig.ticket.stage, change.base_fails) == (stage, base_fails)
+        assert "checks_failed" in [note.key for note in rig.system.sent()[0].notes]
+
+
+async def test_promise_10_unfinished_work_is_a_draft(tmp_path):
+    script = [shell(FIX), report("blocked", "I need the schema to finish.")]
+    async with working(tmp_path, script) as rig:
+        assert "I need the schema to finish." in await rig.ask()
+        [delivered] = rig.system.ordered(Publish)
+        assert (delivered.draft, delivered.change.verified) == (True, "unchecked")
+        assert rig.ticket.stage == "held"
+
+
+async def test_a_question_holds_the_ticket_and_its_half_done_work(tmp_path):
+    script = [
+        shell(FIX),
+        report("question", "Keep the old name?", options=["Keep it", "Rename\nit"]),
+        report("ready", ""),
+        report("ready", "Kept."),
+    ]
+    async with working(tmp_path, script) as rig:
+        assert await rig.ask() == "Keep the old name?"
+        question = rig.system.sent()[0]
+        assert await rig.system.texts.get(question.options) == "Keep it\nRename it"
+        assert question.mention == rig.ticket.origin.actor
+
+        await rig.say("Good question, let me ask around")
+        await rig.until(lambda: len(rig.reports) == 2)
+        await rig.stage("question")
+        assert not rig.system.ordered(Publish)
+
+        assert (await rig.ask("The first")).startswith("Kept.")
+        assert "Keep the old name?\\nKeep it" in rig.calls[-1].news
+        assert "a + b" in rig.delivered("app.py")
+
+
+async def test_a_request_or_a_change_never_ends_in_silence(tmp_path):
+    silence = report("ready", "")
+    script = [silence, "Nothing to do.", shell(FIX), silence, report("ready", "Fixed.")]
+    async with working(tmp_path, script) as rig:
+        assert await rig.ask() == "Nothing to do."
+        assert "cannot be empty" in rig.calls[1].news
+        assert (await rig.ask("Yes there is")).startswith("Fixed.")
+        assert "you changed app.py" in rig.calls[-1].news
+
+
+async def test_a_round_keeps_what_people_pushed_and_the_worker_reads_of_it_first(tmp_path):
+    script = [shell(FIX), "Fixed.", "Answered from memory.", shell("cp theirs ours"), "Copied."]
+    async with working(tmp_path, script) as rig:
+        await rig.ask()
+        git(rig.forge, "switch", rig.ticket.branch)
+        theirs = commit(rig.forge, {"theirs": "By a person\n"}, "Add theirs")
+        git(rig.forge, "switch", "main")
+
+        assert (await rig.ask("Copy my file")).startswith("Copied.")
+        assert "Add theirs" in rig.calls[3].text
+        assert rig.delivered("ours") == "By a person"
+        git(rig.forge, "merge-base", "--is-ancestor", theirs, rig.ticket.branch)
+
+
+async def test_a_secret_that_the_courier_refuses_goes_back_to_the_worker(tmp_path):
+    script = [
+        shell("printf 'ghp_%s\\n' $(seq -s '' 10 30) > key; " + FIX),
+        "Fixed.",
+        shell("git reset -q --soft origin/main && git rm -qf key"),
+        "Fixed, without the key.",
+    ]
+    async with working(tmp_path, script) as rig:
+        assert (await rig.ask()).startswith("Fixed, without the key.")
+        assert "hold a secret" in rig.calls[2].news
+        assert git(rig.forge, "log", "--format=", "--name-only", f"main..{rig.ticket.branch}") == (
+            "app.py"
+        )
+
+
+async def test_a_failed_setup_is_told_with_its_cause_and_can_be_retried(tmp_path):
+    repo = {"setup": "test -e lock || { echo no lock file; false; }"}
+    async with working(tmp_path, "Done.", repo=repo) as rig:
+        words = await rig.ask()
+        assert "no lock file" in words
+        assert "/retry" in words
+        assert (rig.ticket.why, rig.calls) == ("preparation", [])
+
+        commit(rig.forge, {"lock": ""})
+        assert await rig.ask("/retry") == "Done."
+
+
+async def test_a_reclaimed_directory_is_rebuilt_with_its_commits_and_transcript(tmp_path):
+    script = [shell(FIX), "Fixed.", shell("cat app.py"), "Still fixed."]
+    async with working(tmp_path, script, workers={**PATIENT, "reclaim_after_days": 2e-6}) as rig:
+        await rig.ask()
+        await rig.until(lambda: rig.system.of(Reclaimed))
+        assert not list(rig.system.settings.state.rglob("app.py"))
+
+        assert await rig.ask("Is it there?") == "Still fixed."
+        assert "a + b" in rig.calls[-1].news
+        assert rig.calls[-1].prompt.startswith(rig.calls[1].prompt)
+
+
+async def test_a_result_carries_pictures(tmp_path):
+    script = [
+        shell(f"echo {PNG} | base64 -d > /tmp/after.png"),
+        call("read", path="/tmp/after.png") + call("read", path="README.md"),
+        report("ready", "See.", pictures=["README.md"]),
+        report("ready", "See.", pictures=["/tmp/after.png"]),
+    ]
+    async with working(tmp_path, script, worker={"name": "openai/gpt-4o"}) as rig:
+        await rig.ask()
+        shown = rig.calls[2].messages[-1]["content"][1]["image_url"]["url"]
+        assert shown == f"data:image/png;base64,{PNG}"
+        assert "README.md is not a PNG" in rig.calls[3].news
+        [picture] = rig.system.sent()[0].pictures
+        assert await rig.system.texts.get_blob(picture.blob) == base64.b64decode(PNG)
