@@ -43,7 +43,7 @@ _ALSO_PUBLISHES: dict[Role, list[str]] = {
 _ALSO_HEARS: dict[Role, list[str]] = {
     "ingest": ["ask.ingest.>"],
     "projector": ["ask.projector.>"],
-    "executor": ["runner.>"],
+    "executor": ["runner.>", "alive.runner.*"],
     "dispatcher": ["alive.>"],
     "watchdog": ["alive.>"],
     "panel": ["alive.>"],

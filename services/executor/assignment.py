@@ -6,27 +6,28 @@ from typing import TypeVar
 
 from contracts.tickets import Ticket
 from services.executor.journal import Journal
+from services.executor.patience import Patience
 from services.executor.transcript import Transcript
-from services.runtime.hands import Hands, RunnerOffline
+from services.runtime.hands import Hands
 from services.runtime.model_messages import BYTES_A_TOKEN
 from services.runtime.models import Models
 from services.runtime.service import Service
 
 LONGEST_RESULT_BYTES = 50_000
 _RESULTS_A_WINDOW = 8
-_FIRST_RETRY_SECONDS, _LONGEST_RETRY_SECONDS = 0.1, 2.0
 
 _Result = TypeVar("_Result")
 
 
 class Assignment:
-    def __init__(self, service: Service, models: Models, ticket: str) -> None:
+    def __init__(self, service: Service, models: Models, patience: Patience, ticket: str) -> None:
         self.service = service
         self.models = models
         self.texts = service.texts
         self.id = ticket
         self.journal = Journal(service, ticket, self.wake)
         self.erasures = 0
+        self._patience = patience
         self._changed = asyncio.Event()
 
     @property
@@ -45,6 +46,10 @@ class Assignment:
     def is_called(self) -> bool:
         """Whether an input waits that the worker should read at once."""
         return any(each.content.wakes for each in self.ticket.unheard)
+
+    async def ask(self, request: Callable[[Hands], Awaitable[_Result]]) -> _Result:
+        """Of the runner, however long it is away."""
+        return await self._patience.ask(self.ticket.runner, lambda: request(self.hands))
 
     async def window(self) -> int:
         """The most tokens that a request should have."""
@@ -85,14 +90,3 @@ class Assignment:
             working.cancel()
             await asyncio.wait([working])
         return None if working.cancelled() else working.result()
-
-
-async def patiently(ask: Callable[[], Awaitable[_Result]]) -> _Result:
-    """Waits out a runner's absence. The dispatcher decides when that has lasted too long."""
-    pause = _FIRST_RETRY_SECONDS
-    while True:
-        try:
-            return await ask()
-        except RunnerOffline:
-            await asyncio.sleep(pause)
-            pause = min(pause * 2, _LONGEST_RETRY_SECONDS)

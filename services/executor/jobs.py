@@ -4,11 +4,11 @@ import asyncio
 
 from contracts import runner as wire
 from services.executor import results
-from services.executor.assignment import Assignment, patiently
+from services.executor.assignment import Assignment
 from services.runtime.hands import RunnerRefused
 
 WAIT_SECONDS = 5.0
-"""A request that a dying runner took is only repeated after this and the client's grace."""
+"""A request that a broken connection lost is repeated after this and the client's grace."""
 
 
 def commands(assignment: Assignment) -> list[str]:
@@ -19,7 +19,7 @@ def commands(assignment: Assignment) -> list[str]:
 async def outcome_of(assignment: Assignment, job: str) -> wire.Outcome:
     while True:
         try:
-            progress = await patiently(lambda: assignment.hands.wait(job, WAIT_SECONDS))
+            progress = await assignment.ask(lambda hands: hands.wait(job, WAIT_SECONDS))
         except RunnerRefused:
             return wire.Outcome("unknown")
         if isinstance(progress, wire.Outcome):
@@ -48,7 +48,7 @@ async def kill(assignment: Assignment, job: str) -> None:
     if job in assignment.transcript.delegates:
         await results.store_job_end(assignment, job, results.refusal("job_stopped", job=job))
     else:
-        await patiently(lambda: assignment.hands.kill(job))
+        await assignment.ask(lambda hands: hands.kill(job))
         await assignment.until(lambda: job not in assignment.transcript.job_started)
 
 

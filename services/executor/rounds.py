@@ -7,7 +7,7 @@ from typing import TypeVar
 from contracts import ids, steps
 from contracts import runner as wire
 from services.executor import inputs, results
-from services.executor.assignment import Assignment, patiently
+from services.executor.assignment import Assignment
 from services.executor.words import said
 from services.runtime.hands import Hands, RunnerRefused
 from services.runtime.models import ModelProblem, OverBudget
@@ -53,7 +53,7 @@ class Round:
         """Asks the runner, once the directory is ready."""
         await self.prepared()
         try:
-            return await patiently(lambda: ask(self.assignment.hands))
+            return await self.assignment.ask(ask)
         except RunnerRefused as refusal:
             if refusal.cause not in ("unprepared", "stopped"):
                 raise
@@ -62,7 +62,7 @@ class Round:
         await self.assignment.until(lambda: self.assignment.ticket.at_work)
         self._is_prepared = False
         await self.prepared()
-        return await patiently(lambda: ask(self.assignment.hands))
+        return await self.assignment.ask(ask)
 
     async def hear(self) -> list[str]:
         """Puts the waiting inputs into the transcript, which is when they count as read."""
@@ -101,7 +101,7 @@ class Round:
             return (change and await texts.get_blob(change.bundle)) or b""
 
         job = f"prepare-{ids.digest(repr(ticket.since), earlier.id if earlier else '')}"
-        prepared = await patiently(lambda: assignment.hands.prepare(job, work, load_bundle))
+        prepared = await assignment.ask(lambda hands: hands.prepare(job, work, load_bundle))
         briefing = await inputs.briefing(assignment, prepared)
         is_same = earlier is not None and briefing == transcript.briefing
         news = said(

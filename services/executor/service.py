@@ -6,6 +6,7 @@ from contracts.oversight import Commanded, Erased, Parked
 from services.executor import loop, reclaiming
 from services.executor.assignment import Assignment
 from services.executor.attendance import attend
+from services.executor.patience import Patience
 from services.runtime.models import Models
 from services.runtime.service import Service
 from services.runtime.streams import Stored
@@ -14,7 +15,9 @@ from services.runtime.streams import Stored
 async def run(service: Service) -> None:
     models = Models(service, lambda: service.settings.models.worker)
     await service.read_log()
-    service.reader.observers.append(_Executor(service, models).observe)
+    patience = Patience(service.connection)
+    await patience.listen()
+    service.reader.observers.append(_Executor(service, models, patience).observe)
     service.spawn(reclaiming.keep_tidy(service))
     await service.ready()
 
@@ -22,9 +25,10 @@ async def run(service: Service) -> None:
 class _Executor:
     """Its name is new at each start, so all that it owes reaches it as an event."""
 
-    def __init__(self, service: Service, models: Models) -> None:
+    def __init__(self, service: Service, models: Models, patience: Patience) -> None:
         self._service = service
         self._models = models
+        self._patience = patience
         self._assignments: dict[str, Assignment] = {}
 
     def observe(self, _stored: Stored, event: AnyEvent) -> None:
@@ -39,7 +43,9 @@ class _Executor:
             if assignment := self._assignments.get(name):
                 assignment.wake()
             elif ticket.executor == self._service.name and (ticket.at_work or ticket.jobs or ends):
-                self._assignments[name] = Assignment(self._service, self._models, name)
+                self._assignments[name] = Assignment(
+                    self._service, self._models, self._patience, name
+                )
                 self._service.spawn(self._attend(self._assignments[name]))
 
     async def _attend(self, assignment: Assignment) -> None:

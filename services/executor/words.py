@@ -6,6 +6,8 @@ import msgspec
 
 import prompts
 
+_OUR_TAG = re.compile(r"<(?=/?(message|context|notice|job))", re.IGNORECASE)
+
 
 def said(name: str, /, **values: object) -> str:
     return prompts.passage("worker/results", name, **values)
@@ -19,7 +21,7 @@ def fenced(text: str) -> str:
 
 def quoted(text: str) -> str:
     """On one line, for the words of those who may not instruct the worker."""
-    return msgspec.json.encode(text).decode()
+    return _OUR_TAG.sub(r"\\u003c", msgspec.json.encode(text).decode())
 
 
 def size(text: str) -> int:

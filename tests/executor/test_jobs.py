@@ -165,7 +165,7 @@ async def test_a_job_outlives_its_executor_and_its_result_arrives_once(tmp_path)
         await rig.system.start("executor")
 
         await rig.reply()
-        assert rig.calls[-1].text.count("finished") == 1
+        assert rig.calls[-1].text.count("\nfinished") == 1
         assert len(rig.system.of(JobStarted)) == len(rig.system.of(JobEnded)) == 1
         assert rig.delivered("count") == "once"
 
@@ -182,12 +182,9 @@ async def test_a_command_that_the_runners_death_cut_off_is_not_run_again(tmp_pat
         await rig.say()
         await rig.until(lambda: living(sleep))
         await rig.system.stop("runner")
-        rig.system.services["dispatcher"].poke()
-        await rig.until(lambda: rig.ticket.why == "runner_offline")
-        assert len(rig.calls) == 1
         await rig.system.start("runner")
 
-        await rig.reply()
+        assert (await rig.reply()).startswith("Done.")
         assert rig.delivered("count") == "once"
 
 

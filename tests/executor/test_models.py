@@ -1,0 +1,122 @@
+"""Model calls through litellm: faults, fallback, usage and budgets."""
+
+import pytest
+
+from contracts.spending import CallBegun, CallEnded
+from services.runtime import models
+from services.runtime.settings import Model
+from tests.executor.rig import working
+from tests.standins.model import KEY_ENV, Fault, Reply, ScriptedModel, call, shell
+
+
+def attempts(rig):
+    return [each for each in rig.system.of(CallEnded) if each.writer == "executor"]
+
+
+async def test_faults_are_retried_and_every_attempt_is_recorded_with_what_is_known(tmp_path):
+    replies = iter([Fault(429), Fault(500), Fault(0), Reply("One.", usage=False), "Two."])
+    async with working(tmp_path, lambda _: next(replies)) as rig:
+        assert [await rig.ask(), await rig.ask("More")] == ["One.", "Two."]
+        refused, failed, lost, unmetered, metered = attempts(rig)
+        assert (refused.input_tokens, refused.cost) == (0, 0)
+        assert {each.input_tokens for each in (failed, lost, unmetered)} == {None}
+        assert metered.input_tokens == rig.calls[-1].usage["prompt_tokens"]
+        assert metered.cached_tokens == rig.calls[-1].usage["prompt_cache_hit_tokens"] > 0
+        assert metered.cost > 0
+        assert rig.ticket.spent.tokens > 4 * metered.input_tokens
+
+
+async def test_the_fallback_takes_over_and_when_it_fails_too_the_asker_is_told(tmp_path):
+    with ScriptedModel(worker="From the fallback.") as second:
+        worker = {"retries": 1, "fallback": second.setting("openai/other", retries=0)}
+        async with working(tmp_path, Fault(503, "Overloaded"), worker=worker) as rig:
+            assert await rig.ask() == "From the fallback."
+            assert len(rig.calls) == 2
+
+            second.fail("worker")
+            words = await rig.ask("More")
+            assert "Overloaded" in words
+            assert "/retry" in words
+            assert (rig.ticket.stage, rig.ticket.why) == ("failed", "model")
+
+            rig.model.worker = "Back."
+            assert await rig.ask("/retry") == "Back."
+            assert rig.calls[-1].text.count(">\nMore\n<") == 1
+
+
+async def test_a_model_that_keeps_saying_nothing_fails_visibly(tmp_path):
+    async with working(tmp_path, Reply("")) as rig:
+        assert "empty" in await rig.ask()
+        assert (rig.ticket.stage, len(rig.calls)) == ("failed", 4)
+
+
+async def test_reasoning_goes_back_to_deepseek_even_where_there_was_none(tmp_path):
+    read = call("read", path="app.py").calls
+    script = [Reply(calls=read, reasoning="First I read."), Reply(calls=read, reasoning=None), "A."]
+    async with working(tmp_path, script) as rig:
+        await rig.ask()
+        await rig.system.stop("executor")
+        await rig.system.start("executor")
+        await rig.ask("More")
+        replies = [m for m in rig.calls[-1].messages if m["role"] == "assistant"]
+        assert [each["reasoning_content"] for each in replies] == [
+            "First I read.",
+            " ",
+            "Thinking.",
+        ]
+
+
+@pytest.mark.parametrize(
+    ("budget", "why"),
+    [({"ticket": {"steps": 3}}, "budget"), ({"day": {"steps": 4}}, "day_budget")],
+)
+async def test_promise_13_spending_stops_at_the_budget_until_a_person_extends_it(
+    tmp_path, budget, why
+):
+    script = [call("delegate", task="Count."), shell("echo 2 >> count"), "Done."]
+    async with working(tmp_path, script, budget=budget) as rig:
+        rig.model.delegate = [shell("echo 1 >> count"), shell("true"), "Counted."]
+        assert "/continue" in await rig.ask()
+        await rig.say("Hello?")
+        await rig.until(lambda: rig.ticket.input_count == 2)
+        await rig.system.settled()
+        assert (rig.ticket.stage, rig.ticket.why, len(attempts(rig))) == ("held", why, 3)
+        assert len(rig.system.sent()) == 1
+
+        assert (await rig.ask("/continue")).startswith("Done.")
+        assert sorted(rig.delivered("count").split()) == ["1", "2"]
+
+
+@pytest.mark.parametrize("limit", [{"tokens": 12_000}, {"dollars": 0.016}])
+async def test_promise_13_tokens_and_money_are_reserved_before_each_call(tmp_path, limit):
+    async with working(tmp_path, call("read", path="app.py"), budget={"ticket": limit}) as rig:
+        await rig.ask()
+        spent = rig.ticket.spent
+        assert rig.ticket.why == "budget"
+        assert 0 < spent.tokens <= limit.get("tokens", spent.tokens)
+        assert 0 < spent.cost <= limit.get("dollars", spent.cost)
+        assert len([each for each in rig.system.of(CallBegun) if each.ticket]) == len(rig.calls)
+
+
+@pytest.mark.parametrize(
+    ("changes", "fault", "remedy"),
+    [
+        ({"api_key_env": "ABSENT_API_KEY"}, None, "set ABSENT_API_KEY"),
+        ({"name": "no-such-model"}, None, "names no provider"),
+        ({}, Fault(401), f"check {KEY_ENV}"),
+        ({}, Fault(402), "top it up"),
+        ({}, Fault(404, "No such model"), "No such model"),
+        ({}, "I call nothing.", "calls no tool"),
+    ],
+)
+async def test_a_model_that_cannot_be_used_is_one_sentence_with_the_remedy(changes, fault, remedy):
+    with ScriptedModel(other=fault) as model, pytest.raises(models.ModelProblem) as raised:
+        await models.check(Model(**model.setting() | changes))
+    assert remedy in str(raised.value)
+    assert "\n" not in str(raised.value)
+
+
+async def test_a_silent_provider_meets_our_own_deadline():
+    with ScriptedModel() as model, pytest.raises(models.ModelProblem, match="gave no answer"):
+        model.stall("other")
+        await models.check(Model(**model.setting(timeout_seconds=0.1)))
