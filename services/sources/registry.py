@@ -36,7 +36,8 @@ def open_config(given: Path | None = None) -> Config:
     models = (settings.models.router, settings.models.worker, settings.models.watchdog)
     names = [name for model in models for name in _key_names(model)]
     names += [name for role in get_args(Role) for name in secret_names(settings, role)]
-    redaction.remember_environment(names)
+    # An app's id is public, and a link to its console must keep it.
+    redaction.remember_environment(name for name in names if not name.endswith("_APP_ID"))
     return opened
 
 
