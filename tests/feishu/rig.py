@@ -11,6 +11,8 @@ from tests.support.repositories import make_repository
 from tests.support.system import SPINE, running, write_config
 
 REPO = "acme/widgets"
+UNHURRIED = {"confirm_after_seconds": 3600, "job_after_seconds": 60}
+"""So that a slow machine brings no confirmation and no job that a script does not expect."""
 
 
 class Team:
@@ -45,7 +47,8 @@ class Team:
     def at_work(self, model, more=(), **section):
         """Every service, on a repository of the local forge unless `more` has `repos`."""
         make_repository(self.folder / "origin", {"app.txt": "old\n"})
-        return self.running(SPINE, {"models": model.settings, **dict(more)}, **section)
+        more = {"models": model.settings, "workers": UNHURRIED, **dict(more)}
+        return self.running(SPINE, more, **section)
 
     @asynccontextmanager
     async def source(self, **section):

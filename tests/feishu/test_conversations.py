@@ -15,7 +15,7 @@ async def test_promise_11_a_chat_gets_a_reaction_one_confirmation_and_one_short_
     model.router = decide("accept", title="修复页脚")
     model.worker = on_cue({"谢谢": report("ready", ""), "页脚": report("ready", long)})
     model.stall("router")
-    async with team.at_work(model, {"workers": {"confirm_after_seconds": 3600}}) as system:
+    async with team.at_work(model) as system:
         asked = await team.say(team.mia, "@superagent 页脚怎么了？")
         await feishu.until(lambda: asked.reactions, "reaction before any model has answered")
         model.release()

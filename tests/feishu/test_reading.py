@@ -234,4 +234,5 @@ async def test_status_names_a_missing_scope(feishu, team):
     feishu.world.scopes.remove("im:message.group_msg")
     async with team.running() as system:
         await system.until(lambda: "`im:message.group_msg`" in team.problem)
+        assert f"{feishu.url}/app/{feishu.world.app_id}/auth" in team.problem
         assert (await team.trigger(await team.say(team.mia, "@superagent hi"))).text
