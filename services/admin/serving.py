@@ -22,9 +22,10 @@ _SECONDS_BETWEEN_DIALS = 2
 async def serve_alone(role: Role, config: Config, tell: Callable[[str], None]) -> None:
     settings = config.settings
     state_folder.prepare(settings)
+    dials = role == "runner" and bool(settings.broker.url)
     if role != "runner":
         await _require_streams(settings, role)
-    elif settings.broker.url:
+    elif dials:
         await _dial(settings, tell)
     watchers: list[Callable[[Service], None]] = []
     try:
@@ -41,7 +42,13 @@ async def serve_alone(role: Role, config: Config, tell: Callable[[str], None]) -
                 for watch in watchers:
                     watch(service)
 
-            await run_role(role, config, started)
+            while True:
+                try:
+                    await run_role(role, config, started)
+                except BrokerDown:
+                    if not dials:
+                        raise
+                await _dial(settings, tell)  # Raises if the credential is really gone.
     except ExceptionGroup as group:
         raise group.exceptions[0] from None
 

@@ -157,10 +157,14 @@ class Service:
                 task.cancel()
 
     async def _beat(self) -> None:
-        while not self.connection.is_closed:
+        refusals = 0
+        # Any outage is waited out, but not a credential that is revoked. One refusal proves
+        # nothing: a broker that is reloading its users turns away whoever is logging in.
+        while not self.connection.is_closed and refusals < 2:
             await self.announce()
             await asyncio.sleep(BEAT_SECONDS)
-        # The client reconnects after any outage, but not after the broker has sent it away.
+            is_refused = "authorization" in str(self.connection.last_error).lower()
+            refusals = refusals + 1 if is_refused and not self.connection.is_connected else 0
         raise connections.BrokerDown(
             f"The broker closed the connection ({self.connection.last_error}): "
             "check that this service's credential still stands."
