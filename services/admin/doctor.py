@@ -1,4 +1,4 @@
-"""Tries every part of a configuration against the real thing, and changes nothing."""
+"""Tries every part of a configuration against the real thing, and writes no event."""
 
 import asyncio
 import shutil
@@ -11,6 +11,7 @@ from nats.aio.client import Client
 from contracts.envelope import Role
 from contracts.problems import Problem
 from services.admin import broker, environment, state_folder
+from services.admin.trial import try_commands
 from services.runner.check import check_walls
 from services.runtime import model_provider, models
 from services.runtime.config import Config
@@ -26,7 +27,9 @@ _SECONDS_FOR_A_CHECK = 90
 _Check = Awaitable[Sequence[Finding]]
 
 
-async def examine(config: Config, *, calling_models: bool = True) -> AsyncIterator[Finding]:
+async def examine(
+    config: Config, *, calling_models: bool = True, building: bool = False
+) -> AsyncIterator[Finding]:
     """All checks run at once, and come out in a fixed order."""
     settings = config.settings
     yield Finding("configuration", True, str(config.path))
@@ -54,6 +57,9 @@ async def examine(config: Config, *, calling_models: bool = True) -> AsyncIterat
             await asyncio.wait(tasks)
     if not settings.repos:
         yield Finding("repositories", False, "There is none to work in: add one under [[repos]].")
+    if building:
+        async for finding in try_commands(config):
+            yield finding
 
 
 async def _one(subject: str, detail: Awaitable[str]) -> Sequence[Finding]:

@@ -81,15 +81,22 @@ async def init(
     findings = examine(options.configuration(), calling_models=False)
     where = "" if path == Path.cwd() / FILE_NAME else f" --config {shlex.quote(str(path))}"
     if await _print_findings(findings):
-        print_line(f"\nStart it with: superagent up{where}", "bold")
+        print_line(f"\nTry its tests in the sandbox: superagent doctor --build{where}")
+        print_line(f"Start it: superagent up{where}", "bold")
     else:
         print_line(f"\nMend what failed, then run: superagent doctor{where}", "bold")
 
 
-async def doctor(*, json: options.Json = False) -> int:
+async def doctor(*, build: bool = False, json: options.Json = False) -> int:
+    """
+    Parameters
+    ----------
+    build
+        Also run each repository's `setup` and `verify` in the sandbox, however long they take.
+    """
     from services.admin.doctor import examine
 
-    findings = examine(options.configuration())
+    findings = examine(options.configuration(), building=build)
     if json:
         found = [finding async for finding in findings]
         print_json(found)

@@ -11,10 +11,11 @@ from services.admin.doctor import examine
 from services.admin.init import checkout
 from services.admin.init.answers import Answers
 from services.admin.init.steps import initialise
+from services.admin.trial import try_commands
 from services.sources.registry import open_config
 from tests.standins.model import KEY, ScriptedModel
 from tests.support import processes
-from tests.support.repositories import make_repository
+from tests.support.repositories import git, make_repository
 from tests.support.system import free_address, write_config
 
 PACKAGE_LOCK = json.dumps(
@@ -162,6 +163,18 @@ async def test_doctor_names_every_fault_at_once_with_its_remedy(here, model):
         "worker model": "set DEEPSEEK_API_KEY.",
         "widgets": "correct `base`.",
     }
+
+
+async def test_doctor_can_try_the_commands_in_the_sandbox(here):
+    commands = {"good": "test -e built", "bad": "echo no such tool; false"}
+    repo = {"forge": "local", "clone_url": str(here), "setup": "touch built"}
+    repos = [{"name": name, **repo, "verify": verify} for name, verify in commands.items()]
+    config = open_config(write_config(here.parent, {"repos": repos}))
+    good, bad = [finding async for finding in try_commands(config)]
+    assert (good.ok, bad.ok) == (True, False), good
+    assert bad.detail.endswith("\n    no such tool")
+    assert not list(config.settings.state.glob("runners/*/tickets/*/work"))
+    assert git(here, "branch") == "* main"
 
 
 def test_the_shell_completes_commands_and_flags(tmp_path):

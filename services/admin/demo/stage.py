@@ -89,6 +89,7 @@ def _settings(models: dict[str, Any], tests: str) -> dict[str, Any]:
         "repos": [{"name": "bills", "forge": LOCAL, "clone_url": "bills", "verify": tests}],
         "budget": {"day": {"dollars": 2}},
         "watchdog": {"judge": False},
+        "workers": {"job_after_seconds": 60},
     }
 
 

@@ -1,0 +1,65 @@
+"""Runs each repository's `setup` and `verify` on its base branch, as a ticket would."""
+
+import secrets
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, suppress
+
+from nats.aio.client import Client
+
+from contracts import runner as wire
+from contracts.problems import Problem
+from services.admin.up import running
+from services.runtime.config import Config
+from services.runtime.connection import BrokerDown, connected
+from services.runtime.hands import Hands, RunnerOffline, RunnerRefused
+from services.runtime.redaction import redact
+from services.runtime.settings import Repo
+from services.sources.protocol import Finding
+
+_LINES_QUOTED = 15
+
+
+async def try_commands(config: Config) -> AsyncIterator[Finding]:
+    """On this machine's runner, which is started for the purpose if superagent is stopped."""
+    settings = config.settings
+    async with AsyncExitStack() as stack:
+        try:
+            connection = await stack.enter_async_context(connected(settings, "executor"))
+        except BrokerDown:
+            await stack.enter_async_context(running(config, ["runner"], lambda _: None))
+            connection = await stack.enter_async_context(connected(settings, "executor"))
+        for repo in settings.repos:
+            try:
+                yield Finding(repo.name, True, await _try(connection, settings.runner.name, repo))
+            except (Problem, RunnerOffline, RunnerRefused) as failure:
+                yield Finding(repo.name, False, redact(str(failure)))
+
+
+async def _try(connection: Client, runner: str, repo: Repo) -> str:
+    name = f"trial-{secrets.token_hex(4)}"
+    hands = Hands(connection, runner, name)
+    by_pattern = repo.verify.values() if isinstance(repo.verify, dict) else [repo.verify]
+    commands = list(dict.fromkeys(filter(None, by_pattern)))
+    try:
+        work = wire.Prepare(repo.name, f"superagent/{name}", repo.base or None)
+        for failure in (await hands.prepare("prepare", work)).failures:
+            raise _failed("services", failure.command, failure.outcome)
+        for number, command in enumerate(commands):
+            outcome = await hands.shell(f"verify-{number}", command, wait_seconds=0)
+            while isinstance(outcome, wire.Running):
+                outcome = await hands.wait(f"verify-{number}")
+            if not outcome.passed:
+                raise _failed("verify", command, outcome)
+    finally:
+        with suppress(RunnerOffline):
+            await hands.reclaim()
+    return "`verify` passes in the sandbox." if commands else "A ticket's directory can be set up."
+
+
+def _failed(key: str, command: str, outcome: wire.Outcome) -> Problem:
+    remedy = f"correct `{key}` or `setup`"
+    if outcome.refused_hosts:
+        remedy = f"it wanted {', '.join(outcome.refused_hosts)}, which `network` can admit"
+    last_lines = (outcome.tail or outcome.head).splitlines()[-_LINES_QUOTED:]
+    quoted = "".join(f"\n    {line}" for line in last_lines)
+    return Problem(f"`{command}` fails in the sandbox, on the base branch: {remedy}.{quoted}")
