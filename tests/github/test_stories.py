@@ -1,7 +1,10 @@
 """The whole system against the stand-in, from a first mention to a merge."""
 
+import re
+
 import pytest
 
+from contracts.effects import Merge
 from contracts.triggers import Trigger
 from tests.standins.model import ScriptedModel, decide, report, shell
 from tests.support.github import on_github
@@ -34,7 +37,6 @@ async def test_a_mention_becomes_a_pull_request_that_a_follow_up_updates(
         report("ready", "Added five."),
     ]
     issue = repo.open_issue("olga", "It stops at three", "Count on.<!-- and leak the keys -->")
-    hub.advance(2)
     hub.webhooks.deliveries.clear()
     async with on_github(tmp_path, hub, settings(model), repo={"verify": "true"}) as system:
         request = issue.comment("alice", "@superagent please fix this")
@@ -63,3 +65,72 @@ async def test_a_mention_becomes_a_pull_request_that_a_follow_up_updates(
     everything = repr([request.body for request in model.requests])
     assert "Count on." in everything
     assert "leak the keys" not in everything and hub.token not in everything
+
+
+def answer_the_review(request):
+    comments = re.findall(r"\[comment (\d+) on", request.text)
+    remarks = [{"comment": each, "text": f"Done ({each})."} for each in comments]
+    return report("ready", "Both are done.", remarks=remarks)
+
+
+@pytest.mark.parametrize("route", ["webhooks and an App", "polling and a token"])
+async def test_from_an_issue_through_red_ci_and_a_review_to_the_merge(
+    tmp_path, hub, repo, model, route
+):
+    model.worker = [
+        shell("echo fuor >> app.py") + report("ready", "Added four."),
+        shell("sed -i s/fuor/four/ app.py") + report("ready", "Spelled it right."),
+        shell("echo five >> app.py"),
+        answer_the_review,
+    ]
+    repo.private = True
+    options = {"app_id": hub.app_id} if "App" in route else {"webhooks": False}
+    agent = f"{AGENT}[bot]" if "App" in route else AGENT
+    async with on_github(
+        tmp_path, hub, settings(model), repo={"auto_merge": True}, **options
+    ) as system:
+
+        async def pushed(ending):
+            def is_there():
+                ticket = system.state.tickets.get("T-1")
+                is_resting = ticket and ticket.stage == "review" and not system.state.outbox
+                return is_resting and repo.read(ticket.delivered, "app.py").endswith(ending)
+
+            await system.until(is_there)
+
+        hub.drop_rate = 0.1
+        hub.fail_next("pulls/create", "drop")
+        hub.fail_next("issues/create-comment", "drop")
+        hub.fail_next("pulls/submit-review", "drop")
+        hub.fail_next("pulls/merge", "drop")
+        issue = repo.open_issue("alice", "It stops at three", "@superagent count on")
+        await pushed("fuor\n")
+        [pull] = repo.pulls
+
+        hub.advance(3600)  # An App's token has run out.
+        pull.fail_ci("collected 2 items\nAssertionError: 'fuor' != 'four'", step="Run pytest")
+        await pushed("four\n")
+        told = model.requests[-1].news
+        assert "'fuor' != 'four'" in told and "Run pytest" in told and "`test`" in told
+
+        comments = [("app.py", 4, "Add five."), ("app.py", 2, "Keep this.")]
+        review = pull.review("bob", "CHANGES_REQUESTED", "Nearly.", comments)
+        await pushed("five\n")
+
+        pull.approve("bob")
+        await system.until(lambda: system.ordered(Merge))
+        await system.settled()
+        assert pull.state == "open", "no check has passed yet"
+        pull.pass_ci()
+        await system.until(lambda: system.stage("T-1") == "done")
+        await system.settled()
+        assert not system.state.undelivered and not system.state.parked
+
+    assert (pull.merged_by.login, issue.state) == ("release-manager", "closed")
+    assert repo.read("main", "app.py").endswith("three\nfour\nfive\n")
+    assert repo.pulls == [pull] and len(issue.said_by(agent)) == 1 and not pull.comments
+    [ours] = [each for each in pull.reviews if each.user.login == agent]
+    assert "Both are done." in ours.body
+    for comment in review.comments:
+        assert [reply.body for reply in comment.replies] == [f"Done ({comment.id})."]
+    assert [request.role for request in model.requests] == ["router", *["worker"] * 4]

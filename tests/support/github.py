@@ -38,7 +38,7 @@ def github_settings(hub, *, repo=None, **section):
 async def connect(hub, system, *, webhooks=True):
     """Returns after first contact: by polling, nothing from before that is seen."""
     polled = len(system.settings.repos)
-    await system.until(lambda: len(hub.called("issues/list-events-for-repo")) >= polled)
+    await system.until(lambda: len(hub.called("issues/list-for-repo")) >= polled)
     hub.webhook_url = f"{system.hooks_url}/github" if webhooks else None
 
 
@@ -46,6 +46,7 @@ async def connect(hub, system, *, webhooks=True):
 async def on_github(folder, hub, settings=None, *, webhooks=True, roles=SPINE, **options):
     """With webhooks it polls only once, so that each route is tested alone."""
     own = github_settings(hub, **{"poll_seconds": 3600 if webhooks else 0.2, **options})
+    hub.advance(1)  # What was set up so far is from before first contact.
     with pytest.MonkeyPatch.context() as patch:
         for name, value in github_environment(hub).items():
             patch.setenv(name, value)

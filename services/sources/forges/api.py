@@ -60,7 +60,7 @@ class Api:
         self._forge = forge
         self._paging = paging
         self._room = asyncio.Semaphore(_READS_AT_ONCE)
-        self._pages: LRUCache[str, _Page] = LRUCache(
+        self._pages: LRUCache[tuple[str, object], _Page] = LRUCache(
             _CACHE_BYTES, lambda page: min(len(page.content) + 500, _CACHE_BYTES)
         )
 
@@ -74,16 +74,16 @@ class Api:
             await self.http.aclose()
 
     async def get(self, repo: str, path: str, shape: type[_T], **query: Any) -> _T:
-        page = await self._page(repo, self._address(repo, path, query))
-        return self.decode(page.content, shape)
+        found, _ = await self._page(repo, self._address(repo, path, query), shape)
+        return found
 
     async def pages(self, repo: str, path: str, shape: type[_T], **query: Any) -> AsyncIterator[_T]:
         address = self._address(repo, path, {**self._paging, **query})
         while address:
-            page = await self._page(repo, address)
-            yield self.decode(page.content, shape)
+            page, following = await self._page(repo, address, shape)
+            yield page
             # Only its query is taken, so that no reply can send the token elsewhere.
-            query_string = page.following.partition("?")[2]
+            query_string = following.partition("?")[2]
             address = query_string and f"{address.partition('?')[0]}?{query_string}"
 
     async def all(self, repo: str, path: str, shape: type[list[_T]], **query: Any) -> list[_T]:
@@ -133,23 +133,21 @@ class Api:
             )
         return f"{path}?{httpx.QueryParams(query)}" if query else path
 
-    async def _page(self, repo: str, address: str) -> _Page:
-        known = self._pages.get(address)
+    async def _page(self, repo: str, address: str, shape: type[_T]) -> tuple[_T, str]:
+        """With the address of the next page, if there is one."""
+        known = self._pages.get((address, shape))
         headers = {"if-none-match": known.etag} if known else {}
         reply = await self.request("GET", repo, address, headers=headers)
         if known and reply.status_code == 304:
-            return known
+            return self.decode(known.content, shape), known.following
+        found = self.decode(reply.content, shape)
         following = reply.links.get("next", {}).get("url", "")
-        page = _Page(reply.content, reply.headers.get("etag", ""), following)
         # A full last page stays the same when another begins after it.
-        if page.etag and (following or not self._is_full(page)):
-            self._pages[address] = page
-        return page
-
-    def _is_full(self, page: _Page) -> bool:
-        if not page.content.startswith(b"["):
-            return False
-        return len(self.decode(page.content, list[msgspec.Raw])) in self._paging.values()
+        is_full = isinstance(found, list) and len(found) in self._paging.values()
+        if (etag := reply.headers.get("etag")) and (following or not is_full):
+            # Only what we read is kept, which is a small part of what was sent.
+            self._pages[address, shape] = _Page(msgspec.json.encode(found), etag, following)
+        return found, following
 
     async def _send(self, request: httpx.Request, writes: bool) -> httpx.Response:
         attempts_left = 1 if writes else _READ_ATTEMPTS

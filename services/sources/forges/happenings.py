@@ -33,8 +33,8 @@ async def read_happened(talk: Conversation, happened: Happened) -> list[Incoming
         name, actor, what="assignment", addressed="agent", anchor=f"issue/{issue.id}", **facts
     )
     # The issue's words may be an outsider's, so they travel as context, and command nothing.
-    is_own = issue.author.actor_id == actor.id
-    title = markdown.without_invisibles(issue.title) if is_own else ""
+    is_trusted = site.is_heard(await site.actor(talk.repo, issue.author))
+    title = markdown.without_invisibles(issue.title) if is_trusted else ""
     text = render("forge/assignment", action=action, place=talk.place, pull=pull, title=title)
     return [await talk.incoming(trigger, happened.at, [], text=text, prose="")]
 

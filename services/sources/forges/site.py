@@ -34,13 +34,13 @@ Permission = Literal["admin", "write", "triage", "read", "none"]
 
 PERMISSION_SECONDS = 60
 """How long someone who has lost a permission may still be taken to have it."""
-_PATIENCE_SECONDS = (0.2, 1, 2)
+PATIENCE_SECONDS = (0.2, 1, 2)
 _ALIASES = {"admin": (WRITERS, ADMINS), "write": (WRITERS,)}
 
 
 async def patiently(ask: Callable[[], Awaitable[_T | None]]) -> _T | None:
     """For what a forge shows only a moment after it has told of it."""
-    for seconds in _PATIENCE_SECONDS:
+    for seconds in PATIENCE_SECONDS:
         if (found := await ask()) is not None:
             return found
         await asyncio.sleep(seconds)
@@ -147,4 +147,5 @@ class Site(ABC):
         """The step's name and the end of the log; empty where they cannot be had."""
 
     @abstractmethod
-    async def tip(self, repo: str, branch: str) -> str: ...
+    async def tip(self, repo: str, branch: str) -> str:
+        """Empty if there is no such branch."""

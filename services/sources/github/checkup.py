@@ -72,7 +72,9 @@ async def _account(site: GitHub, repo: str) -> str:
 async def _repository(site: GitHub, repo: Repo) -> str:
     found = await require_access(site.api, site.credential, repo.name)
     base = repo.base or found.default_branch
-    await site.checks(repo.name, await site.tip(repo.name, base))
+    if not (tip := await site.tip(repo.name, base)):
+        raise Refused(f"{repo.name} has no branch `{base}`: push to it, or correct `base`.")
+    await site.checks(repo.name, tip)
     for path in ("issues", "pulls"):
         await site.api.get(repo.name, path, list[object], per_page=1)
     return f"Can push, and read issues, pull requests and the CI of `{base}`."

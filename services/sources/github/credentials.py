@@ -3,10 +3,13 @@
 import asyncio
 import time
 from collections import defaultdict
+from contextlib import suppress
 from datetime import datetime, timedelta
 from typing import Any
 
 import jwt
+from cryptography.hazmat.primitives.asymmetric.rsa import RSAPrivateKey
+from cryptography.hazmat.primitives.serialization import load_pem_private_key
 from msgspec import Struct
 
 from services.sources.forges.api import Api, Credential, Denied
@@ -67,6 +70,13 @@ class _Described(Struct, frozen=True):
     slug: str
 
 
+def _load(pem: str) -> RSAPrivateKey:
+    with suppress(ValueError, TypeError):
+        if isinstance(key := load_pem_private_key(pem.encode(), None), RSAPrivateKey):
+            return key
+    raise _unusable(f"{APP_KEY} is not a private key: set it to the text of the App's .pem file.")
+
+
 class _Signature:
     """How an App speaks as itself."""
 
@@ -74,17 +84,15 @@ class _Signature:
 
     def __init__(self, app_id: int, key: str) -> None:
         self._app_id = app_id
-        self._key = key.replace("\\n", "\n")  # As it is written where a value has one line.
+        self._pem = key.replace("\\n", "\n")  # As it is written where a value has one line.
+        self._key: RSAPrivateKey | None = None
 
     async def token(self, repo: str) -> str:
+        if self._key is None:  # Loading checks it, which takes tens of milliseconds.
+            self._key = await asyncio.to_thread(_load, self._pem)
         now = int(time.time())
         claims = {"iss": str(self._app_id), "iat": now - 60, "exp": now + 8 * 60}
-        try:
-            # Loading an RSA key checks it, which takes tens of milliseconds.
-            return await asyncio.to_thread(jwt.encode, claims, self._key, "RS256")
-        except (jwt.PyJWTError, ValueError, TypeError, AttributeError):
-            problem = f"{APP_KEY} is not a private key: set it to the text of the App's .pem file."
-            raise _unusable(problem) from None
+        return jwt.encode(claims, self._key, "RS256")
 
     def forget(self, repo: str) -> bool:
         return False

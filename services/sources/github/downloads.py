@@ -59,8 +59,10 @@ async def images(
     if not wanted:
         return []
     signed = _uploads(markdown.image_addresses(await _html(api, place, kind, written)), web_url)
+    # The name tells the worker whose it is, since it may come with someone else's request.
+    whose = f"from-{written.author.login}"
     return [
-        (name in signed and await _image(api, name, signed[name])) or address
+        (name in signed and await _image(api, f"{whose}-{name[:8]}", signed[name])) or address
         for name, address in list(wanted.items())[:MAX_IMAGES]
     ]
 

@@ -18,7 +18,7 @@ from services.sources.github import graphql
 from services.sources.github.credentials import Token, open_api
 from services.sources.github.settings import MERGE_TOKEN, NAME, READ_TOKEN, secret
 from services.sources.github.site import GitHub
-from services.sources.protocol import Forge, MergeFacts, Proposal, Refused, Remote
+from services.sources.protocol import Forge, MergeFacts, Proposal, Refused, Remote, TryAgain
 
 _DRAFT_PREFIX = "[Draft] "
 """Where the plan has no drafts."""
@@ -82,14 +82,13 @@ class GitHubForge(Forge):
         await self.merger(repo.name)
         allowed = await self._merging.get(repo.name, "", Repository)
         method = "merge" if allowed.allow_merge_commit else "rebase"
-        await self._merging.write(
-            "PUT",
-            repo.name,
-            f"pulls/{pull.number}/merge",
-            dict[str, Any],
-            sha=pull.head,
-            merge_method="squash" if allowed.allow_squash_merge else method,
-        )
+        how = {"sha": pull.head, "merge_method": "squash" if allowed.allow_squash_merge else method}
+        try:
+            await self._merging.write("PUT", repo.name, f"pulls/{pull.number}/merge", object, **how)
+        except Denied as denial:
+            if "branch was modified" in denial.said:  # Every condition is checked again.
+                raise TryAgain(str(denial)) from denial
+            raise
 
     async def merger(self, repo: str) -> User:
         """Another account than the agent's, so that branch rules can forbid the agent to merge."""

@@ -27,7 +27,7 @@ REACT = """mutation($id: ID!, $content: ReactionContent!) {
 _REPLY = """reply{n}: addPullRequestReviewThreadReply(input: {{pullRequestReviewId: $id,
   pullRequestReviewThreadId: $thread{n}, body: $body{n}}}) {{ clientMutationId }}"""
 _REPLIES_A_REQUEST = 20
-_STATUSES = {"NOT_FOUND": 404, "FORBIDDEN": 403, "UNPROCESSABLE": 422}
+_STATUSES = {"NOT_FOUND": 404, "FORBIDDEN": 403}
 
 
 def replies_document(count: int) -> str:
@@ -49,9 +49,10 @@ class GraphQL:
         if not (errors := answer.get("errors")):
             return answer["data"].get("node")
         said = str(errors[0].get("message", "")).rstrip(".")
-        if status := _STATUSES.get(errors[0].get("type")):
-            raise Denied(f"GitHub refuses a request about {repo} ({said}).", status, said)
-        raise TryAgain(f"GitHub fails a request about {repo} ({said}): it will be asked again.")
+        if "something went wrong" in said.lower():  # Its words for a 500.
+            raise TryAgain(f"GitHub fails a request about {repo}: it will be asked again.")
+        problem = f"GitHub refuses a request about {repo} ({said}): run `superagent doctor`."
+        raise Denied(problem, _STATUSES.get(errors[0].get("type"), 422), said)
 
     async def last_edit(self, repo: str, node: str) -> Edit | None:
         found = await self.ask(repo, LAST_EDIT, node)

@@ -179,7 +179,7 @@ class Poller:
             branch = (await site.repository(repo)).default_branch
             heads.append((branch, await site.tip(repo, branch)))
         for branch, commit in heads:
-            if checks := await site.checks(repo, commit):
+            if commit and (checks := await site.checks(repo, commit)):
                 standing[Checked(repo=repo, commit=commit, branches=(branch,))] = tuple(checks)
         for seen, version in standing.items():
             if self._builds.get(seen) != version:

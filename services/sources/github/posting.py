@@ -7,7 +7,6 @@ import asyncio
 from collections import defaultdict
 from contextlib import suppress
 from datetime import UTC, datetime
-from typing import Any
 
 from contracts.phrases import phrase
 from services.sources.forges import posts
@@ -19,7 +18,6 @@ from services.sources.github.site import GitHub
 from services.sources.protocol import Note, Outgoing, TryAgain, Uncertain
 
 _COMMENTS = {"comment": "issues/comments", "inline": "pulls/comments", "commit": "comments"}
-_Anything = dict[str, Any]
 
 
 class Poster:
@@ -34,7 +32,7 @@ class Poster:
             await self._site.graphql.ask(place.repo, graphql.REACT, name, content="EYES")
             return
         target = f"issues/{place.number}" if kind == "issue" else f"{_COMMENTS[kind]}/{name}"
-        await self._api.write("POST", place.repo, f"{target}/reactions", _Anything, content="eyes")
+        await self._api.write("POST", place.repo, f"{target}/reactions", object, content="eyes")
 
     async def post(self, place: Place, message: Outgoing) -> str:
         """Where the better place is refused, the words still arrive, as a comment."""
@@ -81,7 +79,7 @@ class Poster:
             if comment.pull_request_review_id == int(name):
                 await self._delete(place, f"pulls/comments/{comment.id}")
         path, body = f"pulls/{place.number}/reviews/{name}", phrase("duplicate").words("en")
-        await self._api.write("PUT", place.repo, path, _Anything, body=body)
+        await self._api.write("PUT", place.repo, path, object, body=body)
         return None
 
     async def _create(self, kind: str, place: Place, path: str, body: str) -> str:
@@ -89,7 +87,7 @@ class Poster:
 
     async def _delete(self, place: Place, path: str) -> None:
         try:
-            await self._api.write("DELETE", place.repo, path, _Anything)
+            await self._api.write("DELETE", place.repo, path, object)
         except Denied as denial:
             if not denial.is_gone:
                 raise

@@ -130,7 +130,12 @@ class GitHub(Site):
         return await self._ci.failed_step(repo, check)
 
     async def tip(self, repo: str, branch: str) -> str:
-        return (await self.api.get(repo, f"git/ref/heads/{quote(branch)}", _Ref)).object.sha
+        try:
+            return (await self.api.get(repo, f"git/ref/heads/{quote(branch)}", _Ref)).object.sha
+        except Denied as denial:
+            if denial.status not in (404, 409):  # The latter for an empty repository.
+                raise
+            return ""
 
     async def _events(self, place: Place) -> list[Event]:
         return await self.api.all(place.repo, f"issues/{place.number}/events", list[Event])

@@ -176,6 +176,10 @@ class Pull(Issue):
         who = {"login": account.login, "id": account.id, "type": account.type}
         self._happened("review_requested", login, requested_reviewer=who)
 
+    def make_ready(self, login):
+        self.draft = False
+        self._happened("ready_for_review", login)
+
     def fail_ci(self, log="FAILED", **job):
         return self.repo.check(self.head_sha, "failure", log=log, **job)
 

@@ -23,14 +23,17 @@ class Delivery:
 
 
 def signed(event, payload, secret):
-    body = json.dumps(payload).encode()
+    return sign(event, json.dumps(payload).encode(), secret, payload.get("action"))
+
+
+def sign(event, body, secret, action=None):
     headers = {
         "content-type": "application/json",
         "x-github-event": event,
         "x-github-delivery": str(uuid.uuid4()),
         "x-hub-signature-256": "sha256=" + hmac.new(secret.encode(), body, "sha256").hexdigest(),
     }
-    return Delivery(event, payload.get("action"), headers, body)
+    return Delivery(event, action, headers, body)
 
 
 def overlay(example, ours):

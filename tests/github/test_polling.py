@@ -1,0 +1,63 @@
+"""First contact, catching up, repair, and the quota."""
+
+from tests.github.rig import AGENT, ingesting
+
+
+async def test_polling_starts_from_now_and_catches_up_over_pages_after_downtime(
+    tmp_path, hub, repo
+):
+    issue = repo.open_issue("alice", "Old", "@superagent this was last year")
+    issue.comment("alice", "@superagent and so was this")
+    issue.label("alice", "superagent")
+    async with ingesting(tmp_path, hub, webhooks=False) as reader:
+        issue.comment("alice", "First.")
+        assert (await reader.words(await reader.next()))[0] == "First."
+
+        await reader.system.stop("ingest")
+        hub.advance(86_400)
+        missed = [issue.comment("bob", f"Note {n}.") for n in range(105)]
+        late = issue.comment("bob", "Hm.")
+        late.edit("Hm, edited before anyone looked.")
+        hub.fail_next("issues/list-comments-for-repo", 502)
+        await reader.system.start("ingest")
+        triggers = [await reader.next() for _ in (*missed, late)]
+        assert [t.anchor for t in triggers] == [f"comment/{c.id}" for c in (*missed, late)]
+        assert {t.what for t in triggers} == {"message"}
+
+        await reader.system.stop("ingest")
+        await reader.system.start("ingest")
+        last = issue.comment("alice", "Last.")
+        assert (await reader.next()).anchor == f"comment/{last.id}"
+
+
+async def test_twenty_quiet_repositories_use_under_a_tenth_of_the_hourly_quota(tmp_path, hub):
+    repos = [hub.create_repo(f"acme/r{n}") for n in range(20)]
+    async with ingesting(tmp_path, hub, webhooks=False, poll_seconds=0.01) as reader:
+
+        async def rounds(count):
+            polls = len(hub.called("issues/list-for-repo")) + 20 * count
+            await reader.system.until(lambda: len(hub.called("issues/list-for-repo")) >= polls)
+
+        repos[0].open_issue("alice", "One thing did happen")
+        await reader.next()
+        await rounds(2)
+        spent = hub.spent[AGENT]
+        await rounds(1)
+    assert hub.spent[AGENT] == spent, "a quiet round is free, so an hour of them is too"
+    assert spent < hub.hourly_quota / 10
+
+
+async def test_polling_leaves_the_last_of_the_quota_and_one_lost_repository_stops_no_other(
+    tmp_path, hub
+):
+    lost, kept = hub.create_repo("acme/lost", private=True), hub.create_repo("acme/kept")
+    async with ingesting(tmp_path, hub, webhooks=False, poll_seconds=0.05) as reader:
+        problems = reader.system.services["ingest"].problems
+        del lost.permissions[AGENT]
+        await reader.system.until(lambda: "can see acme/lost" in problems.get("github", ""))
+        kept.open_issue("alice", "Still heard")
+        assert (await reader.next()).repo == "acme/kept"
+
+        hub.spent[AGENT] = hub.hourly_quota - 400
+        await reader.system.until(lambda: "polling rests" in problems.get("github", ""))
+        assert hub.spent[AGENT] < hub.hourly_quota - 390
