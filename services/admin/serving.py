@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Callable
 from contextlib import suppress
 
+import msgspec
 from nats.js.errors import NotFoundError
 
 from contracts.envelope import Role
@@ -14,13 +15,19 @@ from services.runtime import streams
 from services.runtime.config import Config
 from services.runtime.connection import BrokerDown, connected
 from services.runtime.service import Service
-from services.runtime.settings import Settings
+from services.runtime.settings import Address, Settings
 
 _SECONDS_BETWEEN_DIALS = 2
 
 
-async def serve_alone(role: Role, config: Config, tell: Callable[[str], None]) -> None:
+async def serve_alone(
+    role: Role, config: Config, tell: Callable[[str], None], metrics_address: str | None = None
+) -> None:
     settings = config.settings
+    try:
+        address = msgspec.convert(metrics_address, Address | None) or settings.metrics.listen
+    except msgspec.ValidationError:
+        raise Problem("--metrics is not HOST:PORT: correct it.") from None
     state_folder.prepare(settings)
     dials = role == "runner" and bool(settings.broker.url)
     if role != "runner":
@@ -30,12 +37,12 @@ async def serve_alone(role: Role, config: Config, tell: Callable[[str], None]) -
     watchers: list[Callable[[Service], None]] = []
     try:
         async with asyncio.TaskGroup() as tasks:
-            if settings.metrics.listen:
+            if address:
                 from services.admin.metrics import Metrics
 
                 metrics = Metrics([role])
                 watchers.append(metrics.watch)
-                tasks.create_task(metrics.serve(settings.metrics.listen))
+                tasks.create_task(metrics.serve(address))
 
             def started(service: Service) -> None:
                 service.spawn(_narrate(service, tell))

@@ -55,6 +55,7 @@ async def serve(
     role: Service | Literal["broker"],
     /,
     *,
+    metrics: str | None = None,
     supervised: Annotated[bool, Parameter(show=False)] = False,
 ) -> None:
     """
@@ -62,6 +63,8 @@ async def serve(
     ----------
     role
         `broker` runs the embedded broker alone, or creates the log in an outside one and ends.
+    metrics
+        HOST:PORT for this service's metrics, in place of `metrics.listen`.
     """
     from services.admin.environment import open_with_secrets
     from services.admin.roles import run_role
@@ -85,4 +88,4 @@ async def serve(
     elif supervised:  # Its parent tells its problems and serves its metrics.
         await until_signalled(run_role(role, config))
     else:
-        await until_signalled(serve_alone(role, config, print_note))
+        await until_signalled(serve_alone(role, config, print_note, metrics))

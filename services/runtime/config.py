@@ -98,7 +98,9 @@ class Config:
         changed = ", ".join(f"`{key}`" for key in {**old, **new} if old.get(key) != new.get(key))
         self.pending = changed and f"Restart superagent to apply the change to {changed}."
         # Moving the state or the broker from under running services would split them in two.
-        kept = replace(fresh, state_dir=self._at_start.state_dir, broker=self._at_start.broker)
+        first = self._at_start
+        runner = replace(fresh.runner, name=first.runner.name)
+        kept = replace(fresh, state_dir=first.state_dir, broker=first.broker, runner=runner)
         self.settings, self.problem = kept, ""
 
     def _read_stamp(self) -> tuple[int, int, int] | None:
@@ -113,11 +115,12 @@ def _read_once(settings: Settings) -> dict[str, object]:
     return {
         "state_dir": settings.state_dir,
         "broker": settings.broker,
-        "runner": settings.runner,
+        "runner.name": settings.runner.name,
         "ingest.listen": settings.ingest.listen,
         "panel.listen": settings.panel.listen,
         "metrics.listen": settings.metrics.listen,
         **{f"[{name}]": True for name in settings.sources},
+        **{f"[{repo.forge}]": True for repo in settings.repos},
     }
 
 
@@ -161,6 +164,9 @@ def _check(settings: Settings) -> None:
     for name in (*(settings.runner.repos or ()), *(each.repo for each in settings.runner.clones)):
         if name not in repos:
             raise Problem(f"[runner] names `{name}`, which is not in [[repos]]")
-    for rule in settings.policy.rules:
-        if unknown := next((name for name in rule.repos if name not in repos), None):
-            raise Problem(f"the rule `{rule.name}` names `{unknown}`, which is not in [[repos]]")
+    naming = {f"the rule `{rule.name}`": rule.repos for rule in settings.policy.rules}
+    naming["`runner.repos`"] = settings.runner.repos or ()
+    naming["`runner.clones`"] = tuple(clone.repo for clone in settings.runner.clones)
+    for where, named in naming.items():
+        if unknown := next((name for name in named if name not in repos), None):
+            raise Problem(f"{where} names `{unknown}`, which is not in [[repos]]")

@@ -150,9 +150,9 @@ class Budget(Section, frozen=True, kw_only=True):
 
 
 class Rule(Section, frozen=True, kw_only=True):
-    name: Name
-    when: str
-    then: str
+    name: Annotated[str, _text(r"\w[\w-]{0,62}", "up to 63 letters, digits, - and _")]
+    when: Annotated[str, Meta(min_length=1)]
+    then: Annotated[str, Meta(min_length=1)]
     mode: Mode | None = None
     on: tuple[What, ...] = ()
     repos: tuple[str, ...] = ()

@@ -69,6 +69,7 @@ def test_another_encoding_is_refused_and_never_guessed(file, encoding):
         (f'{REPO}clone_url = "x"\n' * 2, "two repos are named `a/b`"),
         ('[models.worker]\nname = "m"\napi_base = "localhost:80"', "begins with http://"),
         ('state_dir = "$HOME/state"', "variables are not expanded"),
+        ('[runner]\nrepos = ["a/b"]', "`runner.repos` names `a/b`, which is not in [[repos]]"),
         ('state_dir = ""', "`state_dir` is empty"),
         ("[workers]\nslots = 1\nslots = 2", "line 3"),
         ("\n", "is empty"),

@@ -1,6 +1,7 @@
 """The operator's answers: given beforehand, typed at a terminal, or else the default."""
 
 import os
+from collections import Counter
 from collections.abc import Awaitable, Callable, Mapping
 from typing import Protocol, TypeVar
 
@@ -71,13 +72,21 @@ class Answers:
         is_asked = self._terminal is not None and key not in self._given
         numbered = {str(number): value for number, value in enumerate(choices, 1)}
         menu = "".join(f"  {number}. {choices[value]}\n" for number, value in numbered.items())
+        labels = Counter(choices.values())
+        aliases = {
+            label: value for value, label in choices.items() if labels[label] == 1
+        } | numbered
         while True:
-            words = (self._answer(key, f"\n{menu}{prompt}") or "").replace(",", " ").split()
+            parts = map(str.strip, (self._answer(key, f"\n{menu}{prompt}") or "").split(","))
+            words = [
+                word for part in parts for word in ([part] if part in labels else part.split())
+            ]
             if words in (["all"], ["none"]) and words[0] not in choices:
                 words = list(choices) if words == ["all"] else []
-            picked = [word if word in choices else numbered.get(word, word) for word in words]
+            picked = [word if word in choices else aliases.get(word, word) for word in words]
             if len(picked := list(dict.fromkeys(picked))) <= most and set(picked) <= set(choices):
                 return picked
             if not is_asked:
-                raise Problem(f"`{key}` cannot be that: choose from {', '.join(choices)}.")
+                named = (v if v in label else f"{v} ({label})" for v, label in choices.items())
+                raise Problem(f"`{key}` cannot be that: choose from {', '.join(named)}.")
             self.tell(f"Type a number from 1 to {len(choices)}.")
