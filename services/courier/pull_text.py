@@ -3,6 +3,7 @@
 import re
 
 from contracts.effects import Publish
+from contracts.excerpts import first_words
 from contracts.phrases import Phrase, phrase
 from contracts.steps import Change
 from services.runtime.redaction import redact
@@ -15,7 +16,7 @@ MAX_COMMAND_CHARACTERS = 300
 
 
 def title(order: Publish, words: str) -> str:
-    return _cut(" ".join(redact(words).split()), MAX_TITLE_CHARACTERS) or order.ticket
+    return first_words(redact(words), MAX_TITLE_CHARACTERS) or order.ticket
 
 
 def body(order: Publish, message: str, details: str, passed_commands: str) -> str:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import structlog
 
 from contracts import ids
+from contracts.excerpts import first_words
 from contracts.oversight import Escalated
 from contracts.presence import Presence
 from contracts.problems import Problem
@@ -148,7 +149,7 @@ class Workers:
                 watch.vouched_for = watch.judged
                 continue
             doubted = [step for step in steps if signs.number(step) > watch.vouched_for]
-            reason = _cut(" ".join(verdict.reason.split()))
+            reason = first_words(verdict.reason, REASON_CHARACTERS)
             await self._escalate(
                 ticket, watch, signs.sign_in(doubted, verdict.verdict, reason=reason)
             )
@@ -157,7 +158,3 @@ class Workers:
 
 def _next_id(ticket: Ticket) -> str:
     return f"W-{ids.number_of(ticket.id)}-{ticket.escalations + 1}"
-
-
-def _cut(reason: str) -> str:
-    return reason if len(reason) <= REASON_CHARACTERS else f"{reason[: REASON_CHARACTERS - 1]}…"

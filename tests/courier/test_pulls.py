@@ -124,3 +124,17 @@ async def test_promise_09_a_commit_that_slips_in_before_the_merge_is_not_merged(
     hub.fail_next("pulls/merge", slip_in)
     assert (await work.merge()).outcome != "done"
     assert (pull.state, hub.called("pulls/merge")[0].status) == ("open", 409)
+
+
+async def test_a_push_after_the_apps_token_has_expired_gets_a_fresh_one(
+    tmp_path, settings, hub, repo, issue, monkeypatch
+):
+    monkeypatch.setenv("GITHUB_APP_PRIVATE_KEY", hub.app_private_key)
+    settings["github"]["app_id"] = hub.app_id
+    async with open_office(tmp_path, settings) as office:
+        work = Work(office, await office.open_ticket(thread_of(issue)), repo)
+        await work.push("two\n")
+        for token in hub.tokens.values():
+            token.expires = 0
+        assert (await work.push("three\n")).outcome == "done"
+    assert repo.read(work.ticket.branch, "app.py") == "three\n"
