@@ -1,5 +1,6 @@
 """Completes stored deliveries into triggers."""
 
+import asyncio
 from collections.abc import Iterator
 from typing import Literal
 
@@ -22,6 +23,7 @@ from services.sources.feishu.surroundings import Surroundings
 from services.sources.feishu.threads import Threads
 from services.sources.protocol import Incoming, Intake
 
+_LOOKED_UP_AT_ONCE = 50
 _OVERTAKEN_MS = 10_000
 """Events may overtake each other, but not by this much."""
 
@@ -44,7 +46,7 @@ class Reading:
         match delivery:
             case Said():
                 await self._people.learn_home(delivery.home)
-                return await self._message(delivery.message)
+                return await self._messages([delivery.message])
             case Recalled():
                 return self._recall(delivery.message)
             case Pressed():
@@ -53,19 +55,24 @@ class Reading:
                 return await self._gap(delivery)
 
     async def _gap(self, gap: Gap) -> list[Incoming]:
+        listed = await gaps.missed(self._app.api, gap, self._intake.state)
+        recalls = [found for each in listed if each.recalled for found in self._recall(each.id)]
+        new = [each for each in listed if not each.recalled and each.created_ms >= gap.since_ms]
+        return recalls + await self._messages([replace(each, direct=gap.direct) for each in new])
+
+    async def _messages(self, messages: list[Message]) -> list[Incoming]:
         found = []
-        for message in await gaps.missed(self._app.api, gap, self._intake.state):
-            if message.recalled:
-                found += self._recall(message.id)
-            elif message.created_ms >= gap.since_ms:
-                found += await self._message(replace(message, direct=gap.direct))
+        for start in range(0, len(messages), _LOOKED_UP_AT_ONCE):
+            some = messages[start : start + _LOOKED_UP_AT_ONCE]
+            names = (places.trigger_of(each.id) for each in some)
+            known = await asyncio.gather(*map(self._intake.is_known, names))
+            for message, is_known in zip(some, known, strict=True):
+                found += [] if is_known else await self._message(message)
         return found
 
     async def _message(self, message: Message) -> list[Incoming]:
         bot_id = await self._app.bot_id()
         if message.sender in ("", bot_id, self._app.api.app_id) or message.type == "system":
-            return []
-        if await self._intake.is_known(places.trigger_of(message.id)):
             return []
         trigger = await self._trigger(message, _addressee(message, bot_id))
         addressed = trigger.addressed == "agent"

@@ -185,7 +185,8 @@ class Api:
             raise Refusal(230027, f"{REFUSALS[230027]} ext=need scope: im:message.group_msg")
         if query.get("sort_type") == "ByCreateTimeDesc":
             found.reverse()
-        return _page(request, [self._item(request, each) for each in found], 50)
+        page = _page(request, found, 50)
+        return page | {"items": [self._item(request, each) for each in page["items"]]}
 
     async def message(self, request):
         return {"items": list(self._with_descendants(request, self._message(request)))}
