@@ -161,9 +161,6 @@ def _check(settings: Settings) -> None:
         folded = [name.casefold() for name in names]
         if twice := next((name for name in names if folded.count(name.casefold()) > 1), None):
             raise Problem(f"two {table} are named `{twice}`")
-    for name in (*(settings.runner.repos or ()), *(each.repo for each in settings.runner.clones)):
-        if name not in repos:
-            raise Problem(f"[runner] names `{name}`, which is not in [[repos]]")
     naming = {f"the rule `{rule.name}`": rule.repos for rule in settings.policy.rules}
     naming["`runner.repos`"] = settings.runner.repos or ()
     naming["`runner.clones`"] = tuple(clone.repo for clone in settings.runner.clones)

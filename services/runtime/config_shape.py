@@ -66,8 +66,8 @@ def _instead(key: str, shape: _Shape, at: str, top: _Shape) -> str:
         return f"move `{key}` above the first [table]"
     if not difflib.get_close_matches(key.lower(), shape, cutoff=0.8):
         homes = [name for name, kind in top.items() if key in dict(_fields(kind))]
-        if len(homes) == 1:
-            return f"the nearest is `{homes[0]}.{key}`"
+        if homes:
+            return "the nearest is " + " or ".join(f"`{home}.{key}`" for home in homes)
     return f"the nearest is `{at}{difflib.get_close_matches(key.lower(), shape, cutoff=0)[0]}`"
 
 

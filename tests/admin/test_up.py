@@ -122,5 +122,7 @@ async def test_an_event_reaches_the_disk_without_waiting_for_the_brokers_own_syn
             for _ in range(2):
                 before = syncs()
                 await give_order(Log(connection, "operator"), "pause")
+                if broker.server_version(broker.server_program()) >= broker.SYNCS_ITSELF_FROM:
+                    assert syncs() > before  # Already at the acknowledgement
                 # NATS 2.9 by itself takes 120 s.
                 wait_until(lambda before=before: syncs() > before, seconds=60)
