@@ -9,15 +9,13 @@ from typing import Literal
 from msgspec import Struct
 
 from contracts import gate, walls
+from contracts.chat_words import MAX_CHAT_WORDS, words
 from contracts.gate import Assess
 from contracts.phrases import Phrase, phrase
 from contracts.policy import Policy, Rule
 from contracts.state import State, Unrouted
 from contracts.tickets import Ticket
 from contracts.triggers import Trigger
-
-MAX_CHAT_WORDS = 100
-_CJK = re.compile(r"[\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af]")
 
 Move = Literal["accept", "attach", "answer", "stop", "ignore"]
 
@@ -87,7 +85,7 @@ def objection(policy: Policy, state: State, item: Item, choice: Choice) -> Objec
             return _to_ticket(policy, state, item, choice)
         case "answer" if not choice.text.strip():
             return Objection("no_text")
-        case "answer" if item.trigger.audience != "forge" and _words(choice.text) > MAX_CHAT_WORDS:
+        case "answer" if item.trigger.audience != "forge" and words(choice.text) > MAX_CHAT_WORDS:
             return Objection("too_long")
     return None
 
@@ -190,11 +188,6 @@ def _to_ticket(policy: Policy, state: State, item: Item, choice: Choice) -> Obje
     if not gate.may_resume(policy, ticket) or (halted and not item.is_request):
         return Objection("ended")
     return None
-
-
-def _words(text: str) -> float:
-    rest, characters = _CJK.subn(" ", text)
-    return characters / 2 + len(re.findall(r"\S*\w\S*", rest))
 
 
 def _whole(repo: str) -> str:

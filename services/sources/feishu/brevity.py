@@ -1,29 +1,20 @@
 """A chat message has at most 100 words; the rest is folded behind it. Pure."""
 
 import re
-from collections.abc import Iterator
 
+from contracts.chat_words import MAX_CHAT_WORDS, units, words
 from services.sources.protocol import Outgoing
 
-MAX_WORDS = 100
 MAX_CHARACTERS = 2000
 """For text with few blanks, such as a hash dump."""
 
-_CJK = "\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
-_CJK_MARKS = "\u3000-\u303f\uff00-\uffef"
-_UNIT = re.compile(rf"(?P<half>[{_CJK}])|[^\s{_CJK}{_CJK_MARKS}]+")
 _SENTENCE_END = re.compile(r"[.!?](?=\s)|[。！？]|(?=\n)")
 _FENCE = re.compile(r"^ *(```|~~~)", re.MULTILINE)
 
 
-def words(text: str) -> float:
-    """Two CJK characters count as one."""
-    return sum(weight for weight, _ in _units(text))
-
-
 def shown_and_folded(message: Outgoing) -> tuple[str, str]:
     """The fixed words always show. Longer text is cut, and kept whole behind the fold."""
-    room = MAX_WORDS - words(message.lead) - words(message.notes) - bool(message.mention)
+    room = MAX_CHAT_WORDS - words(message.lead) - words(message.notes) - bool(message.mention)
     text, details = message.text, message.details
     if words(text) > room or len(text) > MAX_CHARACTERS:
         text, details = f"{_opening(text, room - 1)} …".strip(), _joined(text, details)
@@ -32,7 +23,7 @@ def shown_and_folded(message: Outgoing) -> tuple[str, str]:
 
 def _opening(text: str, room: float) -> str:
     end = 0
-    for weight, unit_end in _units(text):
+    for weight, unit_end in units(text):
         room -= weight
         if room < 0 or unit_end > MAX_CHARACTERS:
             break
@@ -42,10 +33,6 @@ def _opening(text: str, room: float) -> str:
         end = sentence_ends[-1]
     fences = [match.start() for match in _FENCE.finditer(text, 0, end)]
     return text[: fences[-1] if len(fences) % 2 else end].rstrip()
-
-
-def _units(text: str) -> Iterator[tuple[float, int]]:
-    return ((0.5 if unit["half"] else 1, unit.end()) for unit in _UNIT.finditer(text))
 
 
 def _joined(*paragraphs: str) -> str:

@@ -70,7 +70,8 @@ async def _chats(app: App) -> AsyncIterator[Finding]:
 
 async def _others(app: App) -> list[Finding]:
     """An open id is the app's own name for a person, which Feishu's client shows nowhere."""
-    section, people = app.section, {}
+    section = app.section
+    people: dict[str, str] = {}
     for chat in section.chats:
         with suppress(Denied):
             people |= await app.api.members(chat.id)
