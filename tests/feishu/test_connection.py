@@ -2,12 +2,7 @@
 
 
 async def test_a_connection_that_falls_silent_is_replaced_and_the_gap_is_read(feishu, team):
-    async with team.running(transport="websocket", ping_seconds=1) as system:
-        long = await team.say(team.mia, "@superagent " + "很长" * 2000)
-        assert not feishu.unacknowledged
-        assert (await team.words(long))[0].endswith("很长" * 2000)
-        assert await feishu.deliver("im.chat.updated_v1", {})
-
+    async with team.running(transport="websocket", ping_seconds=0.5) as system:
         feishu.fall_silent()
         missed = await team.say(team.mia, "@superagent anyone?")
         await system.until(lambda: "stopped answering" in team.problem)

@@ -1,11 +1,13 @@
 """What people in a chat see of the whole system."""
 
+import asyncio
 import base64
 
-from services.sources.feishu.brevity import words
+from contracts.chat_words import words
 from tests.feishu.rig import on_cue
 from tests.standins.feishu import PICTURE
 from tests.standins.model import decide, report, shell
+from tests.support.processes import superagent
 
 
 async def test_promise_11_a_chat_gets_a_reaction_one_confirmation_and_one_short_result(
@@ -74,13 +76,15 @@ async def test_a_direct_chat_answers_a_question_by_typing_and_stops_without_quot
     feishu, team, model
 ):
     direct = feishu.direct(team.mia)
-    model.worker = [report("question", "Which colour?"), report("question", "Which blue?")]
+    model.worker = [report("question", "Which colour?", options=["Navy"])]
     async with team.at_work(model) as system:
         await feishu.say(direct, team.mia, "paint the footer")
         await feishu.replies(direct)
         feishu.pass_time(3000)
         await feishu.say(direct, team.mia, "blue")
-        await feishu.replies(direct, 2)
+        _, card = await feishu.replies(direct, 2)
+        await feishu.click(card, team.mia, "Navy")
+        await feishu.replies(direct, 3)
         await feishu.say(direct, team.mia, "/stop")
         await system.until(lambda: system.stage("T-1") == "stopped")
         assert len(model.asked("router")) == 1
@@ -99,3 +103,22 @@ async def test_a_recall_stops_its_own_request_and_no_other(feishu, team, model):
         await feishu.replies(kept)
         await system.settled()
         assert len(feishu.said()) == 1
+
+
+async def test_a_result_that_feishu_refuses_is_kept_for_the_operator(feishu, team, model):
+    model.worker = report("ready", "It is taboo.")
+    feishu.api.sensitive_words.add("taboo")
+    async with team.at_work(model) as system:
+        team.group.has_bot = False
+        asked = feishu.world.post(team.group, team.mia, "text", {"text": "@_user_1 why?"})
+        asked.mentions = [feishu.world.bot]
+        await feishu.redeliver(asked)
+        [result] = await system.until(system.ordered)
+        await system.until(lambda: result.id in system.state.undelivered)
+
+        team.group.has_bot = True
+        await system.order("retry", result.id)
+        [notice] = await feishu.replies(asked)
+        assert f"superagent show {result.id}" in notice.text
+        shown = await asyncio.to_thread(superagent, system.config_path, "show", result.id)
+        assert "It is taboo." in shown.stdout

@@ -136,7 +136,7 @@ async def test_late_repeats_a_lost_connection_and_a_restart_lose_nothing_and_dou
     requests = []
 
     async def ask():
-        requests.append(await team.say(team.mia, f"@superagent question {len(requests)}"))
+        requests.append(await team.say(team.mia, "@superagent " + "in several frames " * 200))
 
     async def answered():
         for each in requests:
@@ -144,6 +144,7 @@ async def test_late_repeats_a_lost_connection_and_a_restart_lose_nothing_and_dou
 
     more = {"courier": {"post_seconds": 1}}
     async with team.at_work(model, more, transport="websocket") as system:
+        assert await feishu.deliver("im.chat.updated_v1", {})
         await ask()
         await answered()
 
