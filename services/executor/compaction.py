@@ -8,10 +8,11 @@ from contracts import ids, steps
 from services.executor.assignment import Assignment
 from services.executor.transcript import Conversation, Entry
 from services.executor.words import clipped, said, size
-from services.runtime.model_messages import BYTES_A_TOKEN, Message, system, user
+from services.runtime.model_messages import BYTES_A_TOKEN, Message, system, user, without_images
 from services.runtime.models import Overflow
 
 # Shares of the tokens that a conversation may have.
+_FOR_ALL = 0.9
 _FOR_REQUESTS = 0.5
 _FOR_LATEST = 0.2
 _FOR_SUMMARY = 0.15
@@ -28,16 +29,19 @@ class Cut(NamedTuple):
 
 def cut(entries: Sequence[Entry], last_step: int, tokens: int, *, afresh: bool = False) -> Cut:
     """What goes, so that the rest fits in `tokens`. It never parts a call from its result."""
-    upto, latest = last_step, 0
+    asked = min(sum(each.tokens for each in entries if each.request), tokens * _FOR_REQUESTS)
+    # The last results may take all the room, since the model has not seen them yet.
+    upto, latest, room = last_step, 0, tokens * (_FOR_ALL - _FOR_SUMMARY) - asked
     for each in () if afresh else reversed(entries):
         latest += each.tokens
-        if latest > tokens * _FOR_LATEST:
+        if latest > room:
             break
         if each.message["role"] == "assistant":
-            upto = each.saw
+            upto, room = each.saw, tokens * _FOR_LATEST
     requests = [each for each in entries if each.request and each.step <= upto]
     kept, left_out, room = [], [], tokens * _FOR_REQUESTS
-    for each in requests[:1] + requests[:0:-1]:  # The first, then the newest.
+    older = requests[:-1]
+    for each in requests[-1:] + older[:1] + older[:0:-1]:  # The newest, the first, then backwards.
         if each.tokens <= room:
             room -= each.tokens
             kept.append(each.step)
@@ -108,7 +112,6 @@ def _excerpt(ticket: str, entries: Sequence[Entry], most_bytes: int) -> str:
 
 
 def _plain(message: Message) -> str:
-    content = message["content"]
-    text = content if isinstance(content, str) else content[0]["text"]
+    text = without_images(message)["content"]
     calls = (call["function"] for call in message.get("tool_calls", ()))
     return "\n".join(filter(None, (text, *(f"{c['name']}({c['arguments']})" for c in calls))))

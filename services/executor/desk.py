@@ -1,8 +1,11 @@
 """The tools that act on the log: recall, search, follow and hand_back."""
 
 from contracts import steps, walls
+from contracts.tickets import Message
+from contracts.triggers import Attachment
 from services.executor import tools
 from services.executor.assignment import Assignment
+from services.executor.inputs import IMAGE_TYPES
 from services.executor.results import Result, refusal
 from services.executor.words import clipped, quoted, said
 from services.runtime import recall as projector
@@ -16,7 +19,10 @@ async def recall(assignment: Assignment, call: tools.Recall) -> Result:
     links = [(link, quoted(link.label)) for link in card.links]
     facts = {name: quoted(fact) for name, fact in card.facts.items()}
     text = quoted(card.text) if card.outsider else card.text
-    return Result(said("card", card=card, facts=facts, text=text, links=links))
+    images: tuple[Attachment, ...] = ()
+    if card.facts.get("type") in IMAGE_TYPES and (await assignment.models.traits()).sees_images:
+        images = (Attachment(card.id, card.facts.get("name", ""), card.facts["type"]),)
+    return Result(said("card", card=card, facts=facts, text=text, links=links), images=images)
 
 
 async def search(assignment: Assignment, call: tools.Search) -> Result:
@@ -37,8 +43,9 @@ async def follow(assignment: Assignment, call: tools.Follow) -> Result:
 
 async def hand_back(assignment: Assignment, call: tools.HandBack) -> Result:
     ticket = assignment.ticket
-    asks = (getattr(each.content, "trigger") for each in ticket.asks(ticket.heard))  # noqa: B009
-    returnable = [trigger.id for trigger in asks if trigger.id != ticket.origin.id]
+    asks = (each.content for each in ticket.asks(ticket.heard))
+    heard = (each.trigger.id for each in asks if isinstance(each, Message))
+    returnable = [each for each in heard if each != ticket.origin.id]
     chosen = call.id or (returnable[-1] if returnable else "")
     if chosen not in returnable:
         return refusal("cannot_hand_back", returnable=returnable)

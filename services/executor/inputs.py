@@ -18,7 +18,7 @@ from services.executor.words import clipped, fenced, quoted
 
 IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 MOST_IMAGES = 6
-_ROOMS_A_REQUEST = 3
+_ROOMS_A_REQUEST = 2
 
 
 class Worded(NamedTuple):

@@ -19,7 +19,7 @@ from services.executor.rounds import Round
 from services.executor.transcript import Conversation
 from services.executor.words import clipped, fenced, said
 from services.runtime.hands import RunnerRefused
-from services.runtime.model_messages import Reply, ToolCall, estimate_tokens, system
+from services.runtime.model_messages import Reply, ToolCall, estimate_tokens, system, without_images
 from services.runtime.models import ModelProblem, Overflow
 
 MOST_DELEGATES = 6
@@ -74,6 +74,7 @@ class _Worker:
         self._role = prompts.render("worker/delegate" if delegate else "worker/role")
         self._share = _SHARE_FOR_INPUT
         self._empty_replies = 0
+        self._is_blind = False
 
     async def turn(self) -> None:
         reply = self._conversation.reply
@@ -104,6 +105,8 @@ class _Worker:
             if conversation.tokens > limit:
                 await self._compact(limit)
             saw, request = assignment.transcript.steps, [briefing, *conversation.messages]
+            if self._is_blind:
+                request = list(map(without_images, request))
             try:
                 answer = await assignment.models.ask(request, self._tools, ticket=assignment.id)
                 break
@@ -112,6 +115,11 @@ class _Worker:
                 if overflows == _MOST_OVERFLOWS:
                     raise
                 self._share = (fixed + conversation.tokens * 0.7) / window
+            except ModelProblem as problem:
+                # One picture that the provider cannot read must not end the ticket for good.
+                if problem.passing or request == list(map(without_images, request)):
+                    raise
+                self._is_blind = True
         await assignment.journal.write(
             steps.Replied,
             cause=answer.call,

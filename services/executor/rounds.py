@@ -8,6 +8,7 @@ from contracts import ids, steps
 from contracts import runner as wire
 from services.executor import inputs, results
 from services.executor.assignment import Assignment
+from services.executor.results import Result
 from services.executor.words import said
 from services.runtime.hands import Hands, RunnerRefused
 from services.runtime.models import ModelProblem, OverBudget
@@ -18,9 +19,17 @@ Agent = Callable[["Round"], Awaitable[None]]
 _Result = TypeVar("_Result")
 
 
+class Objection(Exception):
+    """Sends a report back to its worker."""
+
+    def __init__(self, result: Result) -> None:
+        self.result = result
+
+
 class Round:
     def __init__(self, assignment: Assignment) -> None:
         self.assignment = assignment
+        self.checks_left_running = ""
         self._preparing = asyncio.Lock()
         self._is_prepared = False
 
@@ -77,6 +86,10 @@ class Round:
             )
             heard.append(worded.text)
         return heard
+
+    def object_once(self, objection: str, text: str) -> None:
+        if objection not in self.assignment.transcript.objections:
+            raise Objection(Result(text, failed=True, objection=objection))
 
     async def end(self, unless: Callable[[], object] = bool, /, **facts: object) -> bool:
         assignment = self.assignment

@@ -70,6 +70,12 @@ def tool(name: str, description: str, parameters: dict[str, Any]) -> Tool:
     return {"type": "function", "function": function}
 
 
+def without_images(message: Message) -> Message:
+    if not isinstance(parts := message.get("content"), list):
+        return message
+    return message | {"content": "\n".join(part["text"] for part in parts if "text" in part)}
+
+
 def estimate_tokens(messages: Sequence[Message], tools: Sequence[Tool] = ()) -> int:
     parts = [p for m in messages if isinstance(m.get("content"), list) for p in m["content"]]
     images = [part["image_url"]["url"] for part in parts if "image_url" in part]

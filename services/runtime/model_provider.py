@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from contracts.problems import Problem
-from services.runtime.model_messages import Message, Reply, Tool, ToolCall
+from services.runtime.model_messages import Message, Reply, Tool, ToolCall, without_images
 from services.runtime.redaction import redact, remember
 from services.runtime.settings import Model
 
@@ -140,6 +140,9 @@ async def complete(model: Model, messages: Sequence[Message], tools: Sequence[To
     }
     if "claude" in model.name:  # It caches only up to a mark.
         options["cache_control_injection_points"] = [{"location": "message", "index": -1}]
+    # Skips litellm's own record of the call, which copies every message and doubles the cost.
+    if is_internal := getattr(_litellm.utils, "is_internal_call", None):
+        is_internal.set(True)
     try:
         # Keep-alive bytes from a busy provider defeat the client's own time-out.
         async with asyncio.timeout(model.timeout_seconds):
@@ -155,9 +158,7 @@ def _suited(model: Model, messages: Sequence[Message]) -> list[Message]:
     for message in suited:
         if thinks and message["role"] == "assistant":
             message.setdefault("reasoning_content", " ")  # Required even where there was none.
-        if isinstance(parts := message.get("content"), list) and not traits(model).sees_images:
-            message["content"] = "\n".join(part["text"] for part in parts if "text" in part)
-    return suited
+    return suited if traits(model).sees_images else list(map(without_images, suited))
 
 
 def _completion(response: Any) -> Completion:

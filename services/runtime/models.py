@@ -50,7 +50,7 @@ class Models:
         """Ends when litellm is imported and a missing key shows in the service's problems."""
 
     async def traits(self) -> Traits:
-        await provider.load()
+        await self._loaded()
         return provider.traits(self._chosen())
 
     async def ask(
@@ -66,7 +66,7 @@ class Models:
 
         `keep_request` stores `{"messages": …, "tools": …}` as the call's `request`.
         """
-        await provider.load()
+        await self._loaded()
         request = ""
         if keep_request:
             spelled = msgspec.json.encode({"messages": messages, "tools": tools}).decode()
@@ -88,6 +88,10 @@ class Models:
                     self._service.problems.pop("model", None)
                 return answer
         raise problems[0]
+
+    async def _loaded(self) -> None:
+        if not self.loading.done():
+            await asyncio.wait([self.loading])
 
     async def _load(self) -> None:
         await provider.load()

@@ -5,6 +5,8 @@ import threading
 from contracts.steps import Heard, JobEnded, JobStarted
 from tests.executor.rig import FIX, HASTY, PATIENT, a_sleep, end, job_in, living, working
 from tests.standins.model import call, report, shell
+from tests.support.processes import started
+from tests.support.system import SPINE
 
 WAIT = report("waiting", "")
 
@@ -178,14 +180,34 @@ async def test_a_command_that_the_runners_death_cut_off_is_not_run_again(tmp_pat
             return shell(f"echo once >> count; {sleep}")
         return "Done." if "outcome unknown" in request.text else WAIT
 
-    async with working(tmp_path, script) as rig:
-        await rig.say()
-        await rig.until(lambda: living(sleep))
-        await rig.system.stop("runner")
+    roles = [role for role in SPINE if role != "runner"]
+    async with working(tmp_path, script, roles=roles) as rig:
+        with started(rig.system.config_path, "serve", "runner") as runner:
+            await rig.say()
+            await rig.until(lambda: living(sleep))
+            runner.kill()
         await rig.system.start("runner")
 
         assert (await rig.reply()).startswith("Done.")
         assert rig.delivered("count") == "once"
+
+
+async def test_a_message_does_not_wait_for_long_checks_which_run_only_once(tmp_path):
+    sleep = a_sleep()
+
+    def script(request):
+        if "changed: app.py" in request.text:
+            return report("ready", "Fixed.")
+        return WAIT if request.turn else shell(FIX)
+
+    async with working(tmp_path, script, repo={"verify": f"{sleep}; true"}, workers=HASTY) as rig:
+        await rig.say()
+        [checks] = await rig.until(lambda: living(sleep))
+        await rig.say("Mind the docs")
+        await rig.until(lambda: "Mind the docs" in rig.calls[-1].news)
+        checks.terminate()
+        assert (await rig.reply()).startswith("Fixed.")
+        assert (rig.reports[-1].change.verified, rig.reports[-1].read) == ("passed", 2)
 
 
 async def test_a_ticket_can_wait_for_a_time_or_for_another_but_not_in_a_ring(tmp_path):

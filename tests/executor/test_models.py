@@ -3,10 +3,12 @@
 import pytest
 
 from contracts.spending import CallBegun, CallEnded
+from contracts.triggers import Attachment
 from services.runtime import models
 from services.runtime.settings import Model
 from tests.executor.rig import working
 from tests.standins.model import KEY_ENV, Fault, Reply, ScriptedModel, call, shell
+from tests.support.values import TEAMMATE
 
 
 def attempts(rig):
@@ -120,3 +122,28 @@ async def test_a_silent_provider_meets_our_own_deadline():
     with ScriptedModel() as model, pytest.raises(models.ModelProblem, match="gave no answer"):
         model.stall("other")
         await models.check(Model(**model.setting(timeout_seconds=0.1)))
+
+
+async def test_a_picture_that_the_provider_refuses_is_left_out(tmp_path):
+    def script(request):
+        return Fault(400, "Invalid image") if b"image_url" in request.prompt else "Seen enough."
+
+    async with working(tmp_path, script, worker={"name": "openai/gpt-4o"}) as rig:
+        await rig.ask()
+        picture = Attachment(await rig.system.texts.put_blob(b"Not a PNG"), "a.png", "image/png")
+        await rig.send("Like this", actor=TEAMMATE, attachments=(picture,))
+        assert await rig.reply(1) == "Seen enough."
+        assert [each.status for each in rig.calls] == [200, 400, 200]
+        assert "Like this" in rig.calls[-1].news
+
+
+async def test_what_cannot_be_stored_parks_its_own_ticket_until_it_is_retried(tmp_path):
+    async with working(tmp_path, Reply(reasoning="x" * 5_000_000)) as rig:
+        await rig.say()
+        [cause] = await rig.until(lambda: list(rig.system.state.parked))
+        rig.model.worker = "Done."
+        assert await rig.ask("Another", thread="u") == "Done."
+        assert rig.ticket.stage == "working"
+
+        await rig.system.order("retry", cause)
+        assert await rig.reply() == "Done."

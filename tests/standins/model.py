@@ -23,6 +23,7 @@ import time
 from collections import deque
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cached_property
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 KEY_ENV = "STANDIN_MODEL_API_KEY"
@@ -94,7 +95,7 @@ class Request:
     def tools(self):
         return [tool["function"]["name"] for tool in self.body.get("tools") or ()]
 
-    @property
+    @cached_property
     def role(self):
         for tool, role in (("decide", "router"), ("report", "worker"), ("shell", "delegate")):
             if tool in self.tools:
@@ -116,7 +117,7 @@ class Request:
         since = itertools.takewhile(lambda m: m["role"] != "assistant", reversed(self.messages))
         return "\n".join(text_of(m) for m in reversed(list(since)) if m["role"] != "system")
 
-    @property
+    @cached_property
     def prompt(self):
         """The bytes that a provider's cache sees."""
         parts = [self.body.get("tools"), *self.messages]

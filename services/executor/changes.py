@@ -1,0 +1,106 @@
+"""Commits a ticket's work and has the runner check it. Nothing here is the model's word."""
+
+import asyncio
+
+from contracts import ids, steps
+from contracts import runner as wire
+from contracts.tickets import Ticket
+from services.executor import inputs, results, tools
+from services.executor.results import Result, refusal
+from services.executor.rounds import Objection, Round
+from services.executor.words import said
+from services.runtime.redaction import redact
+
+_SUBJECT_CHARACTERS = 72
+
+
+async def make(round: Round, job: str, report: tools.Report) -> steps.Change | None:
+    assignment, texts = round.assignment, round.assignment.texts
+    work = wire.Commit(await _commit_message(round, report))
+    try:
+        committed = await round.use(lambda hands: hands.commit(f"{job}-commit", work))
+    finally:
+        await assignment.hands.acknowledge(f"{job}-commit")  # Committing again does no harm.
+    if not is_new(assignment.ticket, committed):
+        return None
+    if not report.message.strip():
+        raise Objection(refusal("unexplained_change", files=committed.files))
+    await results.store_files(assignment, committed.files)
+    verified = await _verify(round, committed.commit)
+    base_fails = None
+    if not _passes(verified):
+        if report.state == "ready":
+            output = results.of_checks(verified.failures + verified.checks, await assignment.room())
+            text = said("verify_failed", commit=committed.commit[:7], output=output)
+            round.object_once(f"verify {committed.commit}", text)
+        at_base = await _verify(round, committed.commit, at_base=True)
+        base_fails = not _passes(at_base)
+    passed = "\n".join(" ".join(c.command.split()) for c in verified.checks if c.outcome.passed)
+    assert assignment.transcript.began
+    return steps.Change(
+        commit=committed.commit,
+        base_commit=committed.base,
+        base_branch=assignment.transcript.began.base_branch,
+        bundle=await texts.put_blob(await round.use(lambda hands: hands.bundle(committed))),
+        files=committed.files[: results.MOST_FILES_KEPT],
+        lines=committed.added_lines + committed.removed_lines,
+        verified="failed" if base_fails is not None else "passed" if passed else "unchecked",
+        base_fails=base_fails,
+        passed_commands=await texts.put(passed),
+    )
+
+
+def _passes(verified: wire.Verified) -> bool:
+    """Checks that never ran because their `setup` failed have not passed."""
+    return verified.passed and bool(verified.checks or not verified.failures)
+
+
+async def _verify(round: Round, commit: str, *, at_base: bool = False) -> wire.Verified:
+    """A person's message does not wait for long checks. They run on, for the next report."""
+    assignment = round.assignment
+    job = f"verify-{ids.digest(repr(assignment.ticket.since), commit, str(at_base))}"
+    if (outdated := round.checks_left_running) not in ("", job):
+        await round.use(lambda hands: hands.kill(outdated))
+        await assignment.hands.acknowledge(outdated)
+
+    async def check() -> wire.Verified:
+        return await round.use(lambda hands: hands.verify(job, commit, at_base=at_base))
+
+    def is_asked() -> bool:
+        return any(each.number > assignment.ticket.heard for each in assignment.ticket.asks())
+
+    round.checks_left_running = job
+    try:
+        async with asyncio.timeout(assignment.service.settings.workers.job_after_seconds):
+            verified: wire.Verified | None = await check()
+    except TimeoutError:
+        verified = await assignment.unless(is_asked, check())
+    if verified is None:
+        raise Objection(Result(said("news")))
+    round.checks_left_running = ""
+    await assignment.hands.acknowledge(job)  # So that asking again runs them again.
+    return verified
+
+
+async def _commit_message(round: Round, report: tools.Report) -> str:
+    ticket, message = round.assignment.ticket, report.message.strip()
+    title = "" if ticket.delivered else await round.assignment.texts.get(ticket.title)
+    subject = " ".join((report.title or title or message or ticket.id).split())
+    if len(subject) > _SUBJECT_CHARACTERS:
+        subject = subject[: _SUBJECT_CHARACTERS - 1] + "…"
+    body = "" if message == subject else message
+    return redact(f"{subject}\n\n{body}".strip()).replace("\0", "")
+
+
+def is_new(ticket: Ticket, committed: wire.Committed) -> bool:
+    """Whether the commit holds something that people have not been given."""
+    if not committed.bundle_bytes or committed.commit == ticket.delivered:
+        return False
+    if ticket.publish and committed.commit == ticket.publish.change.commit:
+        return True  # Its delivery failed, perhaps after the push.
+    pull = inputs.anothers_pull(ticket)
+    if committed.on_forge or (pull and committed.commit == pull.head):
+        return False
+    is_merged = ticket.pull is not None and ticket.pull.state == "merged"
+    takes_all_back = bool(ticket.delivered) and not is_merged
+    return bool(committed.files) or takes_all_back
