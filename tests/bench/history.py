@@ -63,7 +63,7 @@ class History:
         goal = self.count + count
         while self.count < goal:
             for _ in range(self.random.randint(3, 9)):
-                self.filter(*(self._chatter() for _ in range(self.random.randint(1, 15))))
+                self.filter(*(self.chatter() for _ in range(self.random.randint(1, 15))))
             self._story()
 
     async def store(self, settings):
@@ -220,7 +220,7 @@ class History:
         settled = Settled(id=name, effect=effect, attempt=1, outcome=outcome, **facts)
         return self._add("courier", settled)
 
-    def _chatter(self):
+    def chatter(self):
         facts = {"actor": self.random.choice((TEAMMATE, MAINTAINER, OUTSIDER)), **self._place()}
         return self.say(self.sentence(), addressed="nobody", **facts)
 
@@ -234,7 +234,7 @@ class History:
         return {"thread": f"forge:{repo}#{issue}", "repo": repo, "link": link}
 
     def _story(self):
-        self.decide(self._chatter(), "ignore", self.sentence(10))
+        self.decide(self.chatter(), "ignore", self.sentence(10))
         place = self._place()
         ticket = self.accept(self.say(self.sentence(), **place), self.sentence(6))
         rounds = self.random.choice((1, 1, 2))
