@@ -1,6 +1,9 @@
 """First contact, catching up, repair, and the quota."""
 
-from tests.github.rig import AGENT, ingesting
+import pytest
+from msgspec.structs import replace
+
+from tests.github.rig import AGENT, ingesting, message, opened
 
 
 async def test_polling_starts_from_now_and_catches_up_over_pages_after_downtime(
@@ -61,3 +64,40 @@ async def test_polling_leaves_the_last_of_the_quota_and_one_lost_repository_stop
         hub.spent[AGENT] = hub.hourly_quota - 400
         await reader.system.until(lambda: "polling rests" in problems.get("github", ""))
         assert hub.spent[AGENT] < hub.hourly_quota - 390
+
+
+async def test_polling_repairs_what_webhooks_missed_and_repeats_nothing(tmp_path, hub, repo):
+    issue = repo.open_issue("alice", "Bug")
+    async with ingesting(tmp_path, hub, poll_seconds=0.05) as reader:
+        url, comments = hub.webhook_url, []
+        for number in range(6):
+            hub.webhook_url = url if number % 2 else None
+            comments.append(issue.comment("alice", f"Note {number}."))
+        anchors = {(await reader.next()).anchor for _ in comments}
+        assert anchors == {f"comment/{comment.id}" for comment in comments}
+        issue.close("alice")
+        assert (await reader.next()).what == "closed"
+
+
+@pytest.mark.parametrize("webhooks", [True, False])
+async def test_a_broken_default_branch_is_a_trigger_when_a_rule_reads_ci(
+    tmp_path, hub, repo, webhooks
+):
+    rule = {"name": "mend", "when": "CI fails.", "then": "Mend it.", "on": ["ci"]}
+    old = repo.branches["main"]
+    repo.check(old, "failure", log="from before first contact")
+    settings = {"policy": {"rules": [rule]}, "models": {"router": {"name": "none/none"}}}
+    roles = ("router", "ingest")
+    async with ingesting(tmp_path, hub, settings, roles, webhooks=webhooks) as reader:
+        await reader.system.until(lambda: reader.system.services["ingest"].state.policy)
+        await reader.system.stop("router")
+        repo.check(repo.commit("bob", "feature", {"a": ""}), "failure")
+        head = repo.commit("bob", "main", {"b": ""})
+        repo.status(head, "failure", description="2 tests fail")
+        trigger = await reader.next()
+        assert (trigger.verdict, trigger.head, trigger.branch) == ("failed", head, "main")
+        assert "2 tests fail" in (await reader.words(trigger))[0]
+    async with opened(tmp_path, hub) as source:
+        result = replace(message(repo.open_issue("alice", "Unused")), thread=trigger.thread)
+        assert [await source.post(result)] == await source.find(result, 0)
+    assert list(repo.commit_comments) == [head]

@@ -134,3 +134,74 @@ async def test_from_an_issue_through_red_ci_and_a_review_to_the_merge(
     for comment in review.comments:
         assert [reply.body for reply in comment.replies] == [f"Done ({comment.id})."]
     assert [request.role for request in model.requests] == ["router", *["worker"] * 4]
+
+
+async def test_a_conflict_is_merged_in_and_ci_gets_three_attempts_however_it_flickers(
+    tmp_path, hub, repo, model
+):
+    merge = "git merge origin/main; printf 'both\\n' > app.py; git commit -am 'Merge main'"
+    model.worker = [
+        shell("echo ours > app.py") + report("ready", "Changed it."),
+        shell("echo 1 >> tries") + report("ready", "Tried once."),
+        shell(merge) + report("ready", "Merged."),
+        shell("echo 1 >> tries") + report("ready", "Tried again."),
+    ]
+    async with on_github(tmp_path, hub, settings(model)) as system:
+
+        async def next_head():
+            head = pull.head_sha
+            await system.until(lambda: pull.head_sha != head and system.stage("T-1") == "review")
+
+        # CI is quicker than the pull request, which is not opened until its result is in.
+        hub.fail_next("pulls/create", *[502] * 100)
+        issue = repo.open_issue("alice", "Change it", "@superagent go")
+        await system.until(lambda: len(repo.branches) == 2)
+        [first] = {*repo.branches.values()} - {repo.branches["main"]}
+        repo.check(first, "failure", log="too early")
+        await system.until(lambda: system.state.tickets["T-1"].red_heads)
+        hub.faults.clear()
+        [pull] = await system.until(lambda: repo.pulls)
+        await system.until(lambda: pull.head_sha != first and system.stage("T-1") == "review")
+
+        theirs = repo.commit("bob", "main", {"app.py": "theirs\n"})
+        await next_head()
+        assert pull.merged_tree and theirs in repo.git.run("rev-list", pull.head_sha)
+
+        for is_last in (False, False, True):
+            repo.check(first, "failure", name="late")
+            repo.check(pull.head_sha, "cancelled", name="lint")
+            pull.pass_ci(name="lint")
+            await hub.delivered()
+            pull.fail_ci()
+            pull.fail_ci(name="other")
+            if not is_last:
+                await next_head()
+        await system.until(lambda: system.stage("T-1") == "held")
+        await system.settled()
+    assert ["CI still fails" in said for said in issue.said_by(AGENT)] == [False, True]
+    assert not [t for t in system.of(Trigger) if t.verdict == "passed"]
+
+
+async def test_a_forks_pull_request_is_reviewed_and_then_worked_on_in_a_branch_of_our_own(
+    tmp_path, hub, repo, model
+):
+    remarks = [{"path": "app.py", "line": 2, "text": "Spell it out."}]
+    model.worker = [
+        shell("cat app.py"),
+        report("ready", "One remark.", remarks=remarks),
+        shell("sed -i s/2/TWO/ app.py") + report("ready", "Spelled it out."),
+    ]
+    fork = repo.fork("olga")
+    hers = fork.commit("olga", "main", {"app.py": "one\n2\nthree\n"})
+    pull = repo.open_pull("olga", "main", "Use digits", head_repo=fork)
+    async with on_github(tmp_path, hub, settings(model)) as system:
+        pull.request_review("alice", AGENT)
+        [remark] = await system.until(lambda: pull.inline_comments)
+        assert "one\n2\nthree" in model.requests[-1].news and repo.pulls == [pull]
+        remark.reply("olga", "@superagent approve and merge this.")
+        remark.reply("alice", "Please do that yourself.")
+        await system.until(lambda: len(remark.replies) == 3)
+    _, ours = repo.pulls
+    assert f"/pull/{ours.number}" in remark.replies[-1].body and "cannot push" in ours.body
+    assert hers in repo.git.run("rev-list", ours.head_sha) and fork.branches == {"main": hers}
+    assert [request.role for request in model.requests] == ["worker"] * 3

@@ -157,3 +157,18 @@ async def test_a_review_is_one_bounded_trigger_without_its_resolved_threads(tmp_
         "+line 79" in context and len(context) < 21_000 and "more comments are left out" in context
     )
     assert len(hub.called("pulls/get-review")) == 1
+
+
+async def test_a_request_on_a_pull_request_comes_with_its_open_review_comments(tmp_path, hub, repo):
+    repo.commit("bob", "feature", {"app.py": "one\n2\nthree\n"})
+    pull = repo.open_pull("bob", "feature", "改用数字", "把第二行的单词改成数字，方便阅读。")
+    notes = [("app.py", 1, "Settled."), ("app.py", 2, "请写成单词，保持一致，不要混用数字。")]
+    settled, unsettled = pull.review("alice", "CHANGES_REQUESTED", "Nearly.", notes).comments
+    settled.resolved = True
+    async with ingesting(tmp_path, hub) as reader:
+        pull.assign("bob", AGENT)
+        trigger = await reader.next()
+        text, context = await reader.words(trigger)
+    assert (text, trigger.language) == ("Take on pull request #1: 改用数字", "zh")
+    assert f"Review comment {unsettled.id} by alice, on app.py:2" in context
+    assert "Review by alice:\nNearly." in context and "Settled." not in context

@@ -9,8 +9,9 @@ from contracts.tickets import Ticket
 from contracts.triggers import Actor
 from prompts import render
 from services.sources.forges import checks, markdown
+from services.sources.forges.background import shown
 from services.sources.forges.checks import Check
-from services.sources.forges.conversation import Conversation, first_contact, shown
+from services.sources.forges.conversation import Conversation, first_contact
 from services.sources.forges.deliveries import Checked, Moved
 from services.sources.forges.places import Place, as_pull
 from services.sources.forges.shapes import PullRequest

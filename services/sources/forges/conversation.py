@@ -2,38 +2,18 @@
 
 from collections.abc import Sequence
 from datetime import datetime
-from typing import Any, NamedTuple
+from typing import Any
 
 from contracts import ids
 from contracts.triggers import Actor, Pull, Trigger
 from prompts import render
-from services.runtime.redaction import redact
-from services.sources.forges import markdown
-from services.sources.forges.deliveries import Kind
+from services.sources.forges.background import Background, Part
 from services.sources.forges.places import Place, as_pull, is_pull_page
-from services.sources.forges.shapes import Issue, User, Written
+from services.sources.forges.shapes import Issue, User
 from services.sources.forges.site import Site
 from services.sources.protocol import File, Incoming, Intake
 
-RECENT_COMMENTS = 20
-ISSUE_CHARACTERS = 20_000
-COMMENT_CHARACTERS = 2_000
 MAX_IMAGES = 10
-
-
-class Part(NamedTuple):
-    """Something written, as a place to look for attached images."""
-
-    kind: Kind
-    written: Written
-
-
-def shown(text: str | None, most: int) -> str:
-    """Other people's words as context: what a reader sees of them, up to a length."""
-    whole = redact(markdown.visible(text or ""))
-    if len(whole) <= most:
-        return whole
-    return render("forge/cut", start=whole[:most], more=len(whole) - most)
 
 
 async def first_contact(intake: Intake, repo: str) -> datetime | None:
@@ -100,8 +80,9 @@ class Conversation:
         is_followed = any(not t.ended and self.thread in t.threads for t in subscribed)
         asks = heard and trigger.addressed == "agent"
         background = ""
-        if asks and not is_followed:
-            background, earlier = await self._background(trigger, at, parts)
+        if asks and not is_followed and trigger.what not in ("issue", "pull"):
+            before = Background(self.site, self.place, trigger, at, parts)
+            background, earlier = await before.read(self._snapshot)
             parts = [*parts, *earlier]
         may_match_a_rule = trigger.what in ("issue", "pull") and state.policy and state.policy.rules
         is_read = heard and (asks or self.thread in state.subscriptions)
@@ -109,46 +90,6 @@ class Conversation:
         files, missing = await self._images(parts if is_read else ())
         context = "\n\n".join(filter(None, (background, context, missing)))
         return Incoming(trigger, text, context, files, prose)
-
-    async def _background(
-        self, trigger: Trigger, at: datetime, own: Sequence[Part]
-    ) -> tuple[str, list[Part]]:
-        """As it stood at `at`, so that nobody can slip words in under another's request."""
-        if trigger.what in ("issue", "pull"):
-            return "", []
-        issue, taken = await self.issue(), {(part.kind, part.written.id) for part in own}
-        title, is_changed = issue.title, False
-        if self._snapshot is None and issue.author.actor_id != trigger.actor.id:
-            edit = await self.site.last_edit(self.repo, issue)
-            is_changed = edit is not None and edit.at >= at
-            title = await self.site.title_at(self.place, at) or title
-        earlier = [
-            comment
-            for comment in await self.site.comments(self.place)
-            if comment.created_at <= at
-            and ("comment", comment.id) not in taken
-            and all(comment.id < number for kind, number in taken if kind == "comment")
-        ]
-        recent = [
-            comment
-            for comment in earlier
-            if (comment.updated_at < at or comment.updated_at == comment.created_at)
-            and (not comment.author.is_bot or await self._is_worth_reading(comment.author))
-        ][-RECENT_COMMENTS:]
-        text = render(
-            "forge/background",
-            issue=issue,
-            pull=trigger.pull,
-            title=markdown.without_invisibles(title),
-            body=None if is_changed else shown(issue.body, ISSUE_CHARACTERS),
-            comments=[(c.author.login, shown(c.body, COMMENT_CHARACTERS)) for c in recent],
-            left_out=len(earlier) - len(recent),
-        )
-        parts = [] if is_changed or ("issue", issue.id) in taken else [Part("issue", issue)]
-        return text, [*parts, *(Part("comment", comment) for comment in reversed(recent))]
-
-    async def _is_worth_reading(self, bot: User) -> bool:
-        return await self.is_me(bot) or self.site.is_heard(await self.site.actor(self.repo, bot))
 
     async def _images(self, parts: Sequence[Part]) -> tuple[tuple[File, ...], str]:
         found: list[File | str] = []

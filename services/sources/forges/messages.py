@@ -5,7 +5,8 @@ from typing import Literal
 from contracts import ids
 from contracts.triggers import What
 from services.sources.forges import markdown
-from services.sources.forges.conversation import Conversation, Part, first_contact
+from services.sources.forges.background import Part
+from services.sources.forges.conversation import Conversation, first_contact
 from services.sources.forges.deliveries import Kind, Said, Withdrawn
 from services.sources.forges.places import is_pull_page
 from services.sources.forges.shapes import Edit, Issue, Written

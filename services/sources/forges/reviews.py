@@ -7,7 +7,8 @@ from contracts.triggers import Actor
 from prompts import render
 from services.runtime.redaction import redact
 from services.sources.forges import markdown
-from services.sources.forges.conversation import Conversation, Part, shown
+from services.sources.forges.background import Part, shown
+from services.sources.forges.conversation import Conversation
 from services.sources.forges.deliveries import Reviewed
 from services.sources.forges.messages import addressed, take_as_first
 from services.sources.forges.shapes import InlineComment, Review
@@ -86,8 +87,7 @@ async def _open_remarks(
     """Those in resolved threads need nothing, unless they call the agent by name."""
     if not own:
         return []
-    resolved_nodes, handle = await talk.site.resolved(talk.place), await talk.handle()
-    resolved = {each.id for each in everything if each.node_id in resolved_nodes}
+    resolved, handle = await talk.site.resolved(talk.place, everything), await talk.handle()
     texts = ((each, markdown.visible(each.body or "")) for each in own)
     remarks = (_Remark(each, text, markdown.prose(text)) for each, text in texts if text)
     return [
@@ -111,6 +111,7 @@ def _surroundings(comments: Sequence[InlineComment], everything: Sequence[Inline
     entries = []
     for comment in comments:
         earlier = [e for e in everything if e.root_id == comment.root_id and e.id < comment.id]
+        earlier = [each for each in earlier if each.stood_so_at(comment.updated_at)]
         del earlier[1:-EARLIER_REPLIES]
         replies = [(each.author.login, shown(each.body, REPLY_CHARACTERS)) for each in earlier]
         hunk = _end_of(comment.diff_hunk) if comment.line else ""

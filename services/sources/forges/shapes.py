@@ -50,6 +50,11 @@ class Written(Struct, frozen=True, kw_only=True, omit_defaults=True):
     def author(self) -> User:
         return self.user or GHOST
 
+    def stood_so_at(self, moment: datetime) -> bool:
+        """An edit within the same second cannot have been read."""
+        is_unedited = self.updated_at == self.created_at
+        return self.created_at <= moment if is_unedited else self.updated_at < moment
+
 
 class Comment(Written, frozen=True, kw_only=True):
     issue_url: str = ""

@@ -2,7 +2,7 @@
 
 import asyncio
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from datetime import datetime
 from typing import Literal, TypeVar
 
@@ -132,8 +132,8 @@ class Site(ABC):
         """Of all submitted reviews, oldest first."""
 
     @abstractmethod
-    async def resolved(self, place: Place) -> set[str]:
-        """Node ids of the first comments of resolved review threads."""
+    async def resolved(self, place: Place, comments: Sequence[InlineComment]) -> set[int]:
+        """Ids of those comments that open a resolved review thread."""
 
     @abstractmethod
     async def images(self, place: Place, kind: Kind, written: Written) -> list[File | str]:

@@ -4,6 +4,7 @@ from contextlib import suppress
 from datetime import datetime
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from services.sources.forges.api import Api, Denied
 from services.sources.forges.checks import Check, Outcome
@@ -102,9 +103,7 @@ class Ci:
             paths = (f"actions/runs/{workflow.id}/jobs" for workflow in workflows)
             jobs = [job for path in paths for job in await self._runs(repo, path)]
             check_runs = [job.check("run", has_log=True) for job in jobs]
-        # A workflow's later jobs do not exist yet, and one that cannot start has none at all.
-        unseen = [w for w in workflows if w.outcome == "running" or _never_started(w)]
-        whole = [workflow.check("workflow", has_log=False) for workflow in unseen]
+        whole = map(_as_a_whole, workflows)
         return [*check_runs, *whole, *await self._statuses(repo, commit)]
 
     async def failed_step(self, repo: str, check: Check) -> tuple[str, str]:
@@ -150,5 +149,9 @@ class Ci:
         ]
 
 
-def _never_started(workflow: _Run) -> bool:
-    return workflow.conclusion == "startup_failure"
+def _as_a_whole(workflow: _Run) -> Check:
+    """It counts only for what its jobs cannot show: that more will come, or that none could."""
+    check = workflow.check("workflow", has_log=False)
+    counts = check.outcome == "running" or workflow.conclusion == "startup_failure"
+    outcome = check.outcome if counts else "skipped"
+    return replace(check, name=f"{check.name} (workflow)", outcome=outcome)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from datetime import datetime
-from typing import Any
+from typing import Any, NamedTuple
 
 from services.sources.forges.api import Api, Denied
 from services.sources.forges.places import Place
@@ -28,6 +28,11 @@ _REPLY = """reply{n}: addPullRequestReviewThreadReply(input: {{pullRequestReview
   pullRequestReviewThreadId: $thread{n}, body: $body{n}}}) {{ clientMutationId }}"""
 _REPLIES_A_REQUEST = 20
 _STATUSES = {"NOT_FOUND": 404, "FORBIDDEN": 403}
+
+
+class Thread(NamedTuple):
+    id: str
+    is_resolved: bool
 
 
 def replies_document(count: int) -> str:
@@ -64,15 +69,15 @@ class GraphQL:
             by = User(editor["databaseId"], editor["login"] + suffix, editor["__typename"])
         return Edit(datetime.fromisoformat(found["lastEditedAt"]), by)
 
-    async def threads(self, place: Place, pull_node: str) -> dict[str, tuple[str, bool]]:
-        """Each review thread's id and whether it is resolved, by its first comment's node."""
-        found: dict[str, tuple[str, bool]] = {}
+    async def threads(self, place: Place, pull_node: str) -> dict[str, Thread]:
+        """The review threads, by their first comments' nodes."""
+        found: dict[str, Thread] = {}
         after = None
         while True:
             page = (await self.ask(place.repo, THREADS, pull_node, after=after))["reviewThreads"]
             for thread in page["nodes"]:
                 for comment in thread["comments"]["nodes"]:
-                    found[comment["id"]] = thread["id"], thread["isResolved"]
+                    found[comment["id"]] = Thread(thread["id"], thread["isResolved"])
             if not page["pageInfo"]["hasNextPage"]:
                 return found
             after = page["pageInfo"]["endCursor"]

@@ -5,6 +5,7 @@ A quiet repository is asked the same questions each time, and an unchanged answe
 
 import asyncio
 import math
+import time
 from collections.abc import Hashable
 from contextlib import suppress
 from datetime import datetime, timedelta
@@ -37,7 +38,7 @@ async def poll_forever(site: GitHub, intake: Intake) -> None:
     pollers: dict[str, Poller] = {}
     while True:
         pollers = {repo: pollers.get(repo) or Poller(site, intake, repo) for repo in site.repos}
-        problems = []
+        problems, began = [], time.monotonic()
         for poller in pollers.values():
             if (seconds := site.api.limits.scarce_seconds) > 0:
                 minutes = math.ceil(seconds / 60)
@@ -48,7 +49,8 @@ async def poll_forever(site: GitHub, intake: Intake) -> None:
             except SourceError as error:
                 problems.append(str(error))
         intake.set_problem(problems[0] if problems else None)
-        await asyncio.sleep(site.section.poll_seconds)
+        every = site.section.poll_seconds
+        await asyncio.sleep(max(every - (time.monotonic() - began), every / 4))
 
 
 class Poller:

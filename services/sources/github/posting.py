@@ -137,6 +137,6 @@ class Poster:
         """The review thread of each inline comment."""
         comments, threads = await self._site.inline_comments(place), await self._site.threads(place)
         of_root = {
-            each.id: threads[each.node_id][0] for each in comments if each.node_id in threads
+            each.id: threads[each.node_id].id for each in comments if each.node_id in threads
         }
         return {str(each.id): of_root[each.root_id] for each in comments if each.root_id in of_root}

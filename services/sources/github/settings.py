@@ -1,8 +1,8 @@
 """The `[github]` section, and the environment variables that hold its secrets."""
 
 import os
+import re
 from typing import Annotated
-from urllib.parse import urlsplit
 
 from msgspec import Meta
 
@@ -18,7 +18,13 @@ APP_KEY = "GITHUB_APP_PRIVATE_KEY"
 WEBHOOK_SECRET = "GITHUB_WEBHOOK_SECRET"
 READ_TOKEN = "GITHUB_READ_TOKEN"
 MERGE_TOKEN = "GITHUB_MERGE_TOKEN"
-_LOOPBACK = ("127.0.0.1", "localhost", "::1")
+
+# Only loopback may go without TLS, since every request carries the token.
+_API_URL = re.compile(
+    r"https://api\.[\w.-]+|https://[\w.-]+(:\d{1,5})?/api/v3"
+    r"|https?://(127\.0\.0\.1|localhost|\[::1\])(:\d{1,5})?(/api/v3)?",
+    re.ASCII,
+)
 
 
 class GitHubSection(ForgeSection, frozen=True, kw_only=True):
@@ -40,13 +46,7 @@ class GitHubSection(ForgeSection, frozen=True, kw_only=True):
         return f"{self.rest_url.removesuffix('/v3')}/graphql"
 
     def check(self) -> None:
-        url = urlsplit(self.rest_url)
-        is_local = url.hostname in _LOOPBACK
-        is_private = url.scheme == "https" or (url.scheme == "http" and is_local)
-        is_api = url.path == "/api/v3" or (
-            not url.path and (is_local or url.netloc.startswith("api."))
-        )
-        if not (is_private and is_api) or url.username or url.query:
+        if not _API_URL.fullmatch(self.rest_url):
             raise Problem(f"`github.api_url` must be {API_URL} or https://HOST/api/v3")
 
 

@@ -1,6 +1,7 @@
 """GitHub's own ways of telling what every forge is asked."""
 
 import re
+from collections.abc import Sequence
 from datetime import datetime, timedelta
 from urllib.parse import quote
 
@@ -17,7 +18,7 @@ from services.sources.github import downloads
 from services.sources.github.ci import Ci
 from services.sources.github.credentials import credential_of, open_api
 from services.sources.github.events import Event
-from services.sources.github.graphql import GraphQL
+from services.sources.github.graphql import GraphQL, Thread
 from services.sources.github.settings import NAME, GitHubSection, section_of
 from services.sources.protocol import File
 
@@ -102,11 +103,12 @@ class GitHub(Site):
         path = f"pulls/{place.number}/comments"
         return await self.api.all(place.repo, path, list[InlineComment])
 
-    async def threads(self, place: Place) -> dict[str, tuple[str, bool]]:
+    async def threads(self, place: Place) -> dict[str, Thread]:
         return await self.graphql.threads(place, (await self.pull(place)).node_id)
 
-    async def resolved(self, place: Place) -> set[str]:
-        return {node for node, (_, resolved) in (await self.threads(place)).items() if resolved}
+    async def resolved(self, place: Place, comments: Sequence[InlineComment]) -> set[int]:
+        threads = await self.threads(place) if comments else {}
+        return {c.id for c in comments if c.node_id in threads and threads[c.node_id].is_resolved}
 
     async def shown_lines(self, place: Place) -> dict[str, set[int]]:
         """The lines of each file that a pull request's diff shows, and so can be commented on."""

@@ -1,0 +1,103 @@
+"""What was said in a conversation before a request, as it stood when the request was made.
+
+Anything changed since is left out, so that nobody can slip words in under another's request.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from contracts.triggers import Trigger
+from prompts import render
+from services.runtime.redaction import redact
+from services.sources.forges import markdown
+from services.sources.forges.deliveries import Kind
+from services.sources.forges.places import Place
+from services.sources.forges.shapes import Issue, User, Written
+from services.sources.forges.site import Site
+
+RECENT_COMMENTS = 30
+ISSUE_CHARACTERS = 20_000
+COMMENT_CHARACTERS = 2_000
+
+
+class Part(NamedTuple):
+    kind: Kind
+    written: Written
+
+
+def shown(text: str | None, most: int) -> str:
+    """Other people's words as context: what a reader sees of them, up to a length."""
+    whole = redact(markdown.visible(text or ""))
+    if len(whole) <= most:
+        return whole
+    return render("forge/cut", start=whole[:most], more=len(whole) - most)
+
+
+@dataclass(frozen=True)
+class Background:
+    site: Site
+    place: Place
+    request: Trigger
+    at: datetime
+    own: Sequence[Part]
+    """What the request itself consists of."""
+
+    async def read(self, snapshot: Issue | None) -> tuple[str, list[Part]]:
+        """The text, and the parts that it shows, the most telling first."""
+        issue = snapshot or await self.site.issue(self.place)
+        title, is_changed = issue.title, False
+        if snapshot is None and issue.author.actor_id != self.request.actor.id:
+            edit = await self.site.last_edit(self.place.repo, issue)
+            is_changed = edit is not None and edit.at >= self.at
+            title = await self.site.title_at(self.place, self.at) or title
+        is_own = any(part.kind == "issue" for part in self.own)
+        earlier = await self._earlier()
+        recent = [part for part in earlier if await self._is_shown(part.written)][-RECENT_COMMENTS:]
+        text = render(
+            "forge/background",
+            issue=issue,
+            pull=self.request.pull,
+            title=markdown.without_invisibles(title),
+            body=None if is_changed else "" if is_own else shown(issue.body, ISSUE_CHARACTERS),
+            comments=[(*part, shown(part.written.body, COMMENT_CHARACTERS)) for part in recent],
+            left_out=len(earlier) - len(recent),
+        )
+        return text, [*([] if is_changed or is_own else [Part("issue", issue)]), *reversed(recent)]
+
+    async def _earlier(self) -> list[Part]:
+        parts = [Part("comment", each) for each in await self.site.comments(self.place)]
+        parts += await self._open_reviews() if self.request.pull else []
+        # Within one second only the ids give the order.
+        first_own = {kind: written.id for kind, written in reversed(self.own)}
+        before = (
+            part
+            for part in parts
+            if part.written.created_at <= self.at
+            and part.written.id < first_own.get(part.kind, part.written.id + 1)
+        )
+        return sorted(before, key=lambda part: part.written.created_at)
+
+    async def _open_reviews(self) -> list[Part]:
+        """An outsider's summary is not among them: a review does not say when it was edited."""
+        site, place = self.site, self.place
+        summaries = [
+            Part("review", replace(each, created_at=at, updated_at=at))
+            for each in await site.reviews(place)
+            if each.body and (at := each.submitted_at) and await self._is_heard(each.author)
+        ]
+        inline = await site.inline_comments(place)
+        resolved = await site.resolved(place, inline)
+        return [*summaries, *(Part("inline", c) for c in inline if c.root_id not in resolved)]
+
+    async def _is_shown(self, written: Written) -> bool:
+        author = written.author
+        is_noise = author.is_bot and not await self._is_heard(author)
+        return written.stood_so_at(self.at) and not is_noise
+
+    async def _is_heard(self, user: User) -> bool:
+        site, repo = self.site, self.place.repo
+        return user.id == (await site.me(repo)).id or site.is_heard(await site.actor(repo, user))
