@@ -73,6 +73,9 @@ class Completion:
             prose = prose[: wording.MAX_CHARACTERS]
             linked = [t for s in self._sources.values() for t in s.threads_in(prose, trigger.repo)]
             trigger = wording.with_wording(trigger, prose, linked)
+            if not prose:  # An assignment has no words of its own.
+                around = f"{incoming.text}\n{incoming.context}"
+                trigger = replace(trigger, language=wording.language(around))
             trigger = replace(trigger, excess=self._rates.excess(trigger, time.monotonic()))
         files = [file for file in incoming.files if len(file.data) <= MAX_FILE_BYTES][:MAX_FILES]
         left_out = "".join(

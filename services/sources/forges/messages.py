@@ -4,6 +4,7 @@ from typing import Literal
 
 from contracts import ids
 from contracts.triggers import What
+from services.runtime.redaction import redact
 from services.sources.forges import markdown
 from services.sources.forges.background import Part
 from services.sources.forges.conversation import Conversation, first_contact
@@ -24,7 +25,8 @@ def addressed(handle: str, *proses: str) -> Literal["agent", "others", "nobody"]
 
 def edit_id(talk: Conversation, kind: Kind, written: Written) -> str:
     """By content: a webhook and a poll disagree on when an issue last changed."""
-    return talk.trigger_id(*_key(talk, kind, written), "edit", ids.digest(written.body or ""))
+    version = ids.digest(redact(written.body or ""))
+    return talk.trigger_id(*_key(talk, kind, written), "edit", version)
 
 
 async def take_as_first(talk: Conversation, kind: Kind, written: Written) -> None:
