@@ -43,11 +43,12 @@ cp -a --reflink=auto --remove-destination "$1/home/." "$HOME" & home=$!
 # What the branch has come to track is the branch's own.
 xargs -0r sh -c 'for made; do [ -n "$(git ls-files -- "$made")" ] || printf "%s\\0" "$made"; done' \
     sh < "$1/home/.made" > .git/made
-xargs -0r rm -rf -- < .git/made
-here=$PWD
-(cd "$1/work" && xargs -0r cp -a --reflink=auto --parents -t "$here" -- < "$here/.git/made")
 mkdir -p .git/info
 cat "$1/home/.ignored" >> .git/info/exclude
+GIT_LITERAL_PATHSPECS=0 git check-ignore -z --stdin < .git/made | xargs -0r rm -rf --
+here=$PWD
+cd "$1/work"
+xargs -0r cp -a --reflink=auto --remove-destination --parents -t "$here" -- < "$here/.git/made"
 wait $home
 """
 

@@ -14,11 +14,22 @@ _GLOB, _ESCAPED = re.compile(r"[][*?\\ ]"), r"\\\g<0>"
 # What running code leaves behind in a repository that has no .gitignore for it.
 _LITTER = ("__pycache__/", ".pytest_cache/", ".mypy_cache/", ".venv/", "node_modules/", ".DS_Store")
 
-_CLONE = """
+_FETCH = 'git fetch -q --prune --force --tags "$1" "+refs/heads/*:refs/remotes/origin/*"'
+
+_CLONE = f"""
+if [ -d "$2/.git" ]; then {_FETCH}; exit; fi
 git clone -q --shared --no-checkout --template= -c user.name=superagent \
     -c user.email=superagent@localhost -- "$1" "$2"
 mkdir -p "$2/.git/info"
 cat > "$2/.git/info/exclude"
+"""
+
+# A local `main` would go stale, and be merged in place of `origin/main`.
+_SWITCH = """
+git checkout -q -f --detach "$2"
+git for-each-ref --format='delete %(refname)' refs/heads | git update-ref --stdin
+git update-ref "refs/heads/$1" HEAD
+git symbolic-ref HEAD "refs/heads/$1"
 """
 
 # With an index of its own, so that it never holds a lock that the worker's git needs.
@@ -47,7 +58,7 @@ _COMMIT = """
 if [ -e .git/rebase-merge ] || [ -e .git/rebase-apply ]; then
     echo "A rebase is in progress: finish or abort it." >&2; exit 1
 fi
-marked=$(git diff --name-only -z --diff-filter=U | xargs -0r grep -lsE '^(<{7}|>{7}) ' -- || :)
+marked=$(git ls-files -uz | cut -zf2- | uniq -z | xargs -0r grep -lsE '^(<{7}|>{7}) ' -- || :)
 if [ -n "$marked" ]; then echo "Conflict markers remain in:" $marked >&2; exit 1; fi
 git add -A
 if [ -e .git/MERGE_HEAD ] || ! git diff --cached --quiet; then
@@ -66,16 +77,23 @@ class Checkout:
         self._run = sandbox.script
 
     async def clone(self, into: str = ".") -> None:
+        """Or, in a spare directory, fetches."""
         litter = "".join(f"{pattern}\n" for pattern in _LITTER).encode()
         await self._run(_CLONE, self._sandbox.place(mirror.INSIDE), into, stdin=litter)
 
     async def switch(self, branch: str, commit: str) -> None:
-        await self._run('git checkout -q -f --no-track -B "$1" "$2"', branch, commit)
+        await self._run(_SWITCH, branch, commit)
+
+    async def settle(self) -> None:
+        """Git reads again, at every look, each file from the second in which it wrote its index."""
+        await self._run("sleep 1; git status --porcelain")
+
+    async def count_files(self) -> int:
+        return int(await self._run("git ls-files | wc -l"))
 
     async def refresh(self, branch: str, fallback: str) -> None:
         """Brings `origin/*` up to date. A ruined `.git` is made again, around the files."""
-        fetch = 'git fetch -q --prune --force --tags "$1" "+refs/heads/*:refs/remotes/origin/*"'
-        sound = f"[ -d .git ]; git rev-parse -q --verify HEAD^{{commit}}; {fetch}"
+        sound = f"[ -d .git ]; git rev-parse -q --verify HEAD^{{commit}}; {_FETCH}"
         if await self._succeeds(sound, self._sandbox.place(mirror.INSIDE)):
             return
         spare = f"{self._sandbox.place('tmp')}/.spare-clone"

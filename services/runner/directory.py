@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
@@ -37,6 +38,10 @@ class Record(msgspec.Struct, frozen=True):
     installed: Installed = Installed()
 
 
+Ready = Callable[[], tuple[Project, Record]]
+"""Refuses if the ticket was stopped, which can happen while its caller waits for the lock."""
+
+
 class Directory:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
@@ -54,9 +59,10 @@ class Directory:
     def is_open(self) -> bool:
         return self._sandbox is not None and self._sandbox.alive
 
-    async def sandbox(self, project: Project) -> Sandbox:
+    async def sandbox(self, ready: Ready) -> Sandbox:
         """The living one, or a new one with its services."""
         async with self._lock:
+            project, _ = ready()
             sandbox = await self._open(project)
             await self._serve(project, sandbox)
             return sandbox
@@ -86,6 +92,8 @@ class Directory:
                 guidance.read(project.mirror.path, tips.base_commit),
                 checkout.position(tips.base_commit),
             )
+            if created:
+                await project.make_spare(sandbox, tips.trusted)
             untouched = created and head == tips.base_commit
             verify = project.repo.verify
             return wire.Prepared(
@@ -110,8 +118,9 @@ class Directory:
                 changed_files=() if untouched else await checkout.changed_files(tips.base_commit),
             )
 
-    async def commit(self, project: Project, record: Record, work: wire.Commit) -> wire.Committed:
+    async def commit(self, ready: Ready, work: wire.Commit) -> wire.Committed:
         async with self._lock:
+            project, record = ready()
             sandbox = await self._open(project)
             checkout = Checkout(sandbox)
             try:
@@ -151,6 +160,7 @@ class Directory:
         self.record = None
         (self.folder / "record").unlink(missing_ok=True)
         await disk.remove(self._root)
+        installed = await project.spare.move_to(self._root) or Installed()
         sandbox = await self._open(project)
         checkout = Checkout(sandbox)
         await checkout.clone()
@@ -161,8 +171,8 @@ class Directory:
             origin = await project.mirror.head_of(project.clone)
         first = work.last_commit or tips.pushed or origin or tips.base_commit
         await checkout.switch(work.branch, first)
-        record = Record(work.repo, work.branch, origin=origin, committed=work.last_commit or "")
-        return record, sandbox
+        record = Record(work.repo, work.branch, origin=origin, installed=installed)
+        return replace(record, committed=work.last_commit or ""), sandbox
 
     async def _obtain(self, checkout: Checkout, commit: str) -> None:
         if await checkout.has(commit):

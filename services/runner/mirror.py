@@ -86,8 +86,8 @@ class Mirror:
         refspecs += [f"+{work.start}:{_kept_as(work.start)}"] if work.start else []
         fetching = git(
             self.path,
-            *("fetch", "--quiet", "--prune", "--no-write-fetch-head", "--", remote.url, *refspecs),
-            config={"fetch.unpackLimit": "1"},
+            *("fetch", "--quiet", "--prune", "--keep", "--no-auto-gc", "--no-write-fetch-head"),
+            *("--", remote.url, *refspecs),
             environment=remote.env,
             timeout_seconds=_FETCH_SECONDS,
         )

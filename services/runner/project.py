@@ -13,11 +13,14 @@ from services.runner import caches, mirror
 from services.runner.caches import Caches
 from services.runner.checkout import Checkout
 from services.runner.mirror import Mirror
-from services.runner.sandbox import Command, Sandbox
+from services.runner.sandbox import Command, Sandbox, temporary
+from services.runner.spare import Spare
 from services.runner.walls import Plan, Walls
+from services.runtime.redaction import redact
 from services.runtime.settings import Clone, Repo
 from services.sources.protocol import Forge
 
+_FILES_WORTH_A_SPARE = 2000
 _SERVICE_SECONDS = 60
 _SERVING_SECONDS = 5
 _LISTENING = re.compile(r"^ *\d+: (\S+) \S+ 0A ", re.MULTILINE)
@@ -37,12 +40,31 @@ class Project:
     clone: Clone | None
     mirror: Mirror
     caches: Caches
+    spare: Spare[Installed]
     walls: Walls
     job_seconds: float
 
     def plan(self, root: Path) -> Plan:
         lent = {mirror.INSIDE: self.mirror.path, caches.INSIDE: self.caches.folder}
         return Plan(root, lent, self.repo.network)
+
+    async def make_spare(self, sandbox: Sandbox, trusted: str) -> None:
+        """In the background, and only if a directory like this sandbox's is slow to make."""
+        has_cache = self.repo.setup and self.walls.enabled
+
+        async def make(root: Path) -> Installed:
+            async with temporary(self.walls, self.plan(root), redact) as spare:
+                checkout = Checkout(spare)
+                await checkout.clone()
+                await checkout.switch("spare", trusted)
+                installed = Installed()
+                if has_cache:
+                    installed, _ = await self.install(spare, trusted, installed)
+                await checkout.settle()
+                return installed
+
+        if has_cache or await Checkout(sandbox).count_files() >= _FILES_WORTH_A_SPARE:
+            self.spare.replenish(make)
 
     async def install(
         self, sandbox: Sandbox, trusted: str, before: Installed

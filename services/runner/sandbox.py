@@ -35,7 +35,8 @@ _GIT = config_environment(
         "commit.gpgSign": "false",
         "gc.auto": "0",
         "maintenance.auto": "false",
-        "checkout.workers": "0",
+        # On fewer cores, its workers cost more than they save.
+        "checkout.workers": "0" if (os.cpu_count() or 1) >= 4 else "1",
     }
 ) | {
     "GIT_CONFIG_GLOBAL": os.devnull,

@@ -19,9 +19,10 @@ from services.runner import disk
 from services.runner.caches import Caches
 from services.runner.check import check_walls
 from services.runner.mirror import Mirror
-from services.runner.project import Project
+from services.runner.project import Installed, Project
 from services.runner.refusal import Refusal, refusing
 from services.runner.slots import Slots
+from services.runner.spare import Spare
 from services.runner.ticket import Ticket
 from services.runner.walls import Walls, runner_folder
 from services.runtime.service import Service
@@ -39,7 +40,7 @@ class Runner:
         self._sources = sources
         self._folder = runner_folder(service.settings)
         self._tickets: dict[str, Ticket] = {}
-        self._stores: dict[str, tuple[Mirror, Caches]] = {}
+        self._stores: dict[str, tuple[Mirror, Caches, Spare[Installed]]] = {}
         self._slots = Slots(lambda: self._settings.runner.slots)
         self._settings = self._tried = service.settings
 
@@ -50,6 +51,9 @@ class Runner:
         """Only settings whose walls have been tried come into force."""
         settings = self._tried = self._service.settings
         await check_walls(settings)
+        if settings.runner != self._settings.runner:
+            for *_, spare in self._stores.values():
+                spare.discard()
         self._settings = settings
         path = self._service.config.path
         self._walls = Walls.of(settings, path, path.with_name(".env"))
@@ -123,6 +127,7 @@ class Runner:
             self._stores[name] = (
                 Mirror(folder / "mirror"),
                 Caches(folder / "caches", folder / "mirror"),
+                Spare(folder / "spare", self._service.spawn),
             )
         clone = next((each for each in settings.runner.clones if each.repo == name), None)
         seconds = settings.workers.job_limit_seconds
@@ -145,7 +150,7 @@ async def _lock(service: Service, file: IO[str]) -> None:
 
 
 def _left_by_a_crash(folder: Path) -> list[Path]:
-    patterns = ("tickets/.deleted-*", "tickets/*/.deleted-*", "tickets/*/.verify-*")
+    patterns = ("tickets/.deleted-*", "*/*/.deleted-*", "tickets/*/.verify-*")
     return [path for pattern in patterns for path in folder.glob(pattern)]
 
 

@@ -107,7 +107,7 @@ class Ticket:
     async def _sandbox(self) -> Sandbox:
         self._ready()
         await self._take_slot(self)
-        return await self.directory.sandbox(self._ready()[0])
+        return await self.directory.sandbox(self._ready)
 
     async def _do(self, job: Job) -> wire.Result:
         await self._take_slot(self)
@@ -115,7 +115,7 @@ class Ticket:
             case wire.Prepare():
                 return await self.directory.prepare(self._project(job.work.repo), job.work)
             case wire.Commit():
-                return await self.directory.commit(*self._ready(), job.work)
+                return await self.directory.commit(self._ready, job.work)
             case wire.Verify():
                 return await verify(*self._ready(), job.work, self.directory.bundle, self._folder)
         base = self._ready()[1].base_commit

@@ -21,6 +21,11 @@ _LOCATORS = {
     "MISE_DATA_DIR": ".local/share/mise",
     "PLAYWRIGHT_BROWSERS_PATH": ".cache/ms-playwright",
 }
+# Where a company inspects TLS, nothing can be installed without its certificates.
+_CERTIFICATES = (
+    *("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "PIP_CERT"),
+    *("NODE_EXTRA_CA_CERTS", "GIT_SSL_CAINFO"),
+)
 _BESIDE_BIN = ("lib", "lib64", "libexec", "include", "pyvenv.cfg")
 _PREFIX_MARKS = ("pyvenv.cfg", "conda-meta", "VERSION", "release", "include")
 _OF_A_PREFIX = ("share", "conf", "pkg", "src", "go.env", "VERSION", "release")
@@ -38,10 +43,11 @@ def folders(home: Path, environment: Mapping[str, str]) -> list[Path]:
 
 def variables(home: Path, environment: Mapping[str, str]) -> dict[str, str]:
     places = {name: environment.get(name, str(home / usual)) for name, usual in _LOCATORS.items()}
+    places |= {name: environment.get(name, "") for name in (*_CERTIFICATES, "JAVA_HOME")}
     return {
         name: place
         for name, place in places.items()
-        if Path(place).is_absolute() and Path(place).is_dir()
+        if Path(place).is_absolute() and Path(place).exists()
     }
 
 

@@ -29,6 +29,7 @@ async def verify(
         return wire.Verified(work.commit)
     root = under / f".verify-{uuid.uuid4().hex}"
     try:
+        installed = await project.spare.move_to(root) or Installed()
         async with temporary(project.walls, project.plan(root), redact) as sandbox:
             checkout = Checkout(sandbox)
             await checkout.clone()
@@ -41,9 +42,11 @@ async def verify(
             commit = fork if work.at_base else work.commit
             commands = commands_for(project.repo.verify, files)
             if not commands:
+                await project.make_spare(sandbox, record.trusted)
                 return wire.Verified(commit)
             await checkout.switch(record.branch, commit)
-            _, failures = await project.install(sandbox, record.trusted, Installed())
+            _, failures = await project.install(sandbox, record.trusted, installed)
+            await project.make_spare(sandbox, record.trusted)
             failures += await project.start_services(sandbox)
             checks = [check(c, await sandbox.run(c, project.job_seconds)) for c in commands]
             return wire.Verified(commit, tuple(checks), failures)

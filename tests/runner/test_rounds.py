@@ -191,3 +191,18 @@ async def test_what_cannot_be_prepared_is_refused_with_its_cause(tmp_path):
         at.forge.rename(tmp_path / "moved")
         with pytest.raises(RunnerRefused, match="widgets cannot be fetched"):
             await at.prepared()
+
+
+async def test_a_directory_made_ahead_is_as_fresh_as_a_new_one(tmp_path, monkeypatch):
+    monkeypatch.setattr("services.runner.project._FILES_WORTH_A_SPARE", 1)
+    async with rig(tmp_path) as at:
+        await at.prepared("T-1")
+        made = await at.system.until(lambda: next(at.folder.glob("repos/*/spare/work/app.py"), 0))
+        inode = made.stat().st_ino
+        (at.forge / "README.md").unlink()
+        moved = commit(at.forge, {"new": "1"})
+
+        worker = await at.prepared("T-2")
+        seen = await worker.output("ls; git branch; git rev-parse origin/main; stat -c %i app.py")
+        assert seen.splitlines() == ["app.py", "new", f"* {worker.branch}", moved, str(inode)]
+        assert (await worker.save()).commit == moved
