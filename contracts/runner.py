@@ -278,6 +278,7 @@ class Committed(Message, frozen=True):
     removed_lines: int = 0
     bundle_bytes: int = 0  # The bundle holds one ref, refs/heads/<branch>; 0: there is none
     on_forge: bool = False  # The forge had this commit when the round began: nothing is new
+    diff: str = ""  # Against `base`, redacted; a long one is cut short
 
 
 class Verified(Message, frozen=True):

@@ -22,6 +22,8 @@ class Change(Value, frozen=True, kw_only=True):
     base_fails: bool | None = None
     passed_commands: TextId = ""
     """One a line."""
+    diff: TextId = ""
+    """For people to read; a long one is cut short."""
 
 
 class Remark(Value, frozen=True, kw_only=True):

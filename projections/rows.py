@@ -91,7 +91,8 @@ def named_texts(event: Event) -> Iterator[str]:
         names += [*event.spills, *(each.blob for each in getattr(event, "images", ()))]
         if isinstance(event, steps.Reported):
             names += [each.blob for each in event.pictures] + [r.text for r in event.remarks]
-            names += [event.change.bundle, event.change.passed_commands] if event.change else []
+            if change := event.change:
+                names += [change.bundle, change.passed_commands, change.diff]
     elif isinstance(event, decisions.Decided) and event.opening:
         names += [event.opening.title, event.opening.mandate.scope]
     elif isinstance(event, decisions.PolicyAdopted):
