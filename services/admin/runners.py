@@ -137,7 +137,7 @@ def _configuration(config: Config, name: str, address: str) -> str:
         {key: value for key in _RUNNERS_OWN if (value := getattr(repo, key))}
         for repo in settings.repos
     ]
-    certificate = tomlkit.string(f"\n{certificate_file(settings).read_text()}", multiline=True)
+    certificate = tomlkit.string(certificate_file(settings).read_text(), multiline=True)
     document = {
         "state_dir": f"~/.local/state/superagent-runner-{name}",
         "runner": {"name": name},

@@ -38,6 +38,7 @@ async def _run(once: bool) -> int:
     from services.admin.up import running
     from services.sources.local.say import say
 
+    is_invited = False
     async with staged() as stage:
         _introduce(stage)
         async with running(stage.config, installed_roles(), print_note) as connection:
@@ -47,7 +48,8 @@ async def _run(once: bool) -> int:
                     _show(scene)
                     if scene.outcome and once:
                         return 0 if scene.outcome == "delivered" else 1
-                    if scene.outcome:
+                    if scene.outcome and not is_invited:
+                        is_invited = True
                         _invite(stage)
     return 1
 

@@ -1,7 +1,9 @@
 """Reaching the broker as one role."""
 
 import fcntl
+import logging
 import os
+import re
 import ssl
 from collections import deque
 from collections.abc import AsyncIterator
@@ -24,6 +26,10 @@ PASSWORD_ENV = "SUPERAGENT_BROKER_PASSWORD"
 NOT_RUNNING = "superagent is not running: start it with `superagent up`."
 
 mend_wait_for()
+
+# nats-py provokes these whenever a TLS connection closes, and for a refusal that we report.
+_NOISE = re.compile("eof_received|Authorization Violation")
+logging.getLogger("asyncio").addFilter(lambda record: not _NOISE.search(str(record.msg)))
 
 
 class BrokerDown(Problem):
@@ -117,7 +123,7 @@ async def connected(
 ) -> AsyncIterator[Client]:
     """Fails at once, with a `Problem`. Once made, a `lasting` one outlives any outage."""
     credentials = credentials or login(settings, role)
-    errors: deque[Exception] = deque(maxlen=1)
+    errors: deque[Exception] = deque(maxlen=4)
 
     async def note(error: Exception) -> None:
         errors.append(error)
@@ -133,7 +139,10 @@ async def connected(
             reconnect_time_wait=0,
         )
     except (nats.errors.Error, OSError) as error:
-        raise _explained(errors[-1] if errors else error, settings, credentials.user) from error
+        # A broker that refuses also hangs up, and the client may notice that last.
+        refusals = (each for each in errors if "authorization" in str(each).lower())
+        cause = next(refusals, errors[-1] if errors else error)
+        raise _explained(cause, settings, credentials.user) from error
     if lasting:
         connection.options.update(max_reconnect_attempts=-1, reconnect_time_wait=0.5)
     try:

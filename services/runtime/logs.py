@@ -2,16 +2,12 @@
 
 import logging
 import os
-import re
 import sys
 
 import structlog
 from structlog.typing import Processor
 
 from services.runtime.redaction import redact
-
-# From nats-py: whenever a TLS connection closes, and for a refusal that the service reports itself.
-_NOISE = re.compile("eof_received|Authorization Violation")
 
 
 class _RedactingFormatter(structlog.stdlib.ProcessorFormatter):
@@ -38,7 +34,6 @@ def configure(*, quiet: bool = False) -> None:
         _RedactingFormatter(processors=[strip, renderer], foreign_pre_chain=shared)
     )
     logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
-    logging.getLogger("asyncio").addFilter(lambda record: not _NOISE.search(str(record.msg)))
     own = logging.getLogger("superagent")
     usual = logging.WARNING if quiet else logging.INFO
     own.setLevel(logging.DEBUG if os.environ.get("SUPERAGENT_DEBUG") else usual)

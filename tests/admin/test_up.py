@@ -13,7 +13,7 @@ from services.runtime.log import Log
 from services.runtime.orders import give_order
 from services.sources.registry import open_config
 from tests.support.processes import started, superagent, wait_until
-from tests.support.system import free_address, write_config
+from tests.support.system import free_address, running, write_config
 
 # These load litellm, which takes seconds.
 NO_MODELS = ("--without", "router", "--without", "executor")
@@ -54,6 +54,18 @@ def test_up_starts_again_what_dies_and_stops_cleanly(tmp_path):
         assert up.stop(signal.SIGINT) == 0
         assert all(map(is_gone, children))
         assert "Traceback" not in up.output
+
+
+async def test_a_service_alone_serves_its_own_metrics(tmp_path):
+    address = free_address()
+    async with running(tmp_path, roles=()) as system:
+        with started(system.config_path, "serve", "ingest", "--metrics", address):
+            await system.say("Count me")
+            counted = 'superagent_events_total{kind="trigger",writer="ingest"} 1.0'
+            wait_until(lambda: counted in httpx.get(f"http://{address}/metrics").text)
+            shown = httpx.get(f"http://{address}/metrics").text
+    assert 'superagent_queue_length{queue="unrouted"} 1.0' in shown
+    assert 'superagent_service_ready{role="ingest"} 1.0' in shown
 
 
 def test_a_taken_port_is_named_with_its_setting(tmp_path):

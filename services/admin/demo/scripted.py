@@ -52,6 +52,8 @@ def application(test_command: str) -> Starlette:
         call: _Call
         if "decide" in tools:
             call = ("decide", {"decisions": list(_decisions(body["messages"][1]["content"]))})
+        elif tools and "report" not in tools:  # As `doctor` asks
+            call = (tools[0], {})
         elif turn < len(steps):
             call = steps[turn]
         else:

@@ -2,6 +2,7 @@
 
 import re
 import secrets
+from contextlib import suppress
 
 import msgspec
 import nats.errors
@@ -37,8 +38,9 @@ async def say(
         raise Problem(f"`{repo}` is not a configured repository: choose from {known}.")
     key = secrets.token_hex(8)
     said = Said(key, local_thread(thread or key[:6]), text, repo)
-    try:
-        await connection.request(f"ask.ingest.{NAME}", msgspec.json.encode(said), timeout=10)
-    except (nats.errors.NoRespondersError, TimeoutError):
-        raise Problem("Ingest does not answer: check `superagent status`.") from None
-    return said
+    # An answer is lost when the broker reloads its users. The key makes asking again harmless.
+    for seconds in (2, 4, 8):
+        with suppress(nats.errors.NoRespondersError, TimeoutError):
+            await connection.request(f"ask.ingest.{NAME}", msgspec.json.encode(said), seconds)
+            return said
+    raise Problem("Ingest does not answer: check `superagent status`.")
