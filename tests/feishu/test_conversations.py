@@ -122,3 +122,18 @@ async def test_a_result_that_feishu_refuses_is_kept_for_the_operator(feishu, tea
         assert f"superagent show {result.id}" in notice.text
         shown = await asyncio.to_thread(superagent, system.config_path, "show", result.id)
         assert "It is taboo." in shown.stdout
+
+
+async def test_lost_answers_repeated_events_and_rate_limits_double_nothing(feishu, team, model):
+    courier = {"post_seconds": 0.5, "retry_seconds": 0.05}
+    async with team.at_work(model, {"courier": courier}) as system:
+        feishu.misbehave(seed=1)
+        feishu.api.sends_per_second = 2
+        requests = [await team.say(team.mia, f"@superagent question {n}") for n in range(5)]
+        for each in requests:
+            await feishu.replies(each)
+        await system.settled()
+        assert [(len(feishu.said(each)), each.reactions) for each in requests] == [
+            (1, ["OnIt"])
+        ] * 5
+        assert len(system.state.tickets) == 5

@@ -14,7 +14,7 @@ async def test_only_encrypted_and_signed_events_are_taken(feishu, team):
     async with team.running(), httpx.AsyncClient() as http:
         assert await feishu.verify_url()
         message = feishu.world.post(team.group, team.mia, "text", {"text": "hello"})
-        message.created_ms -= 1000  # Before first contact, so that no catch-up brings it.
+        message.created_ms -= 3600_000  # Before first contact, so that no catch-up brings it.
         envelope = feishu.envelope(RECEIVED, message.as_event())
         headers, body = sealed(feishu.world, envelope)
         other_token = envelope | {"header": envelope["header"] | {"token": "another"}}
