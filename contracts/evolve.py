@@ -19,12 +19,17 @@ RECENT_LINES = 8
 RECENT_POSTS = 100
 RECENT_ASKS = 10_000
 
+_CHATTER = (
+    *(Trigger, decisions.Filtered),
+    *(steps.Heard, steps.Replied, steps.ToolAnswered, spending.CallBegun, spending.CallEnded),
+)
+
 _Item = TypeVar("_Item")
 
 
 def evolve(state: State, event: Event) -> State:
     state.touched.clear()
-    if not isinstance(event, (Trigger, decisions.Filtered)):
+    if not isinstance(event, _CHATTER):
         state.revision += 1
     if isinstance(event, decisions.Decision):
         state.decisions = ids.number_of(event.id)

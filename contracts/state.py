@@ -125,7 +125,7 @@ class State(Struct, kw_only=True):
     touched: list[str] = []
     """Tickets that the latest event changed."""
     revision: int = 0
-    """Stands still for chatter and its filtering, which most services can sleep through."""
+    """Stands still for chatter and for workers' turns, which most services can sleep through."""
 
     def live_tickets(self) -> list[Ticket]:
         return [self.tickets[ticket] for ticket in self.live]

@@ -7,7 +7,7 @@ from services.executor import results
 from services.executor.assignment import Assignment
 from services.runtime.hands import RunnerRefused
 
-WAIT_SECONDS = 5.0
+WAIT_SECONDS = 10.0
 """A request that a broken connection lost is repeated after this and the client's grace."""
 
 

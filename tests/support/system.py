@@ -150,8 +150,9 @@ class System:
     async def say(self, text, thread="", repo=""):
         """Returns the trigger, once it is in the log."""
         said = await say(self.connection, self.settings, text, thread=thread, repo=repo)
+        wanted = said.trigger_id
         return await self.until(
-            lambda: next((e for e in reversed(self.events) if e.id == said.trigger_id), None)
+            lambda: next((e for e in reversed(self.events) if e.id == wanted), None)
         )
 
     async def order(self, order, target="", argument=""):
