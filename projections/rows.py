@@ -231,6 +231,7 @@ def _opened(batch: Batch, seq: int, event: decisions.Decided, ticket: Ticket) ->
             **shared,
             "seq": seq,
             "id": ticket.id,
+            "asked": event.time if event.revived else ticket.origin.time,
             "opened": ticket.opened,
             "repo": ticket.repo,
             "branch": ticket.branch,

@@ -47,7 +47,8 @@ CREATE TABLE store.mandates (
 );
 
 CREATE TABLE store.tickets (
-    seq BIGINT, id VARCHAR, opened TIMESTAMP, decision VARCHAR, repo VARCHAR, branch VARCHAR,
+    seq BIGINT, id VARCHAR, asked TIMESTAMP, opened TIMESTAMP, decision VARCHAR, repo VARCHAR,
+    branch VARCHAR,
     requester VARCHAR, strength VARCHAR, thread VARCHAR, outsider BOOLEAN, text_id VARCHAR,
     text VARCHAR, stage VARCHAR, why VARCHAR, since TIMESTAMP, pull_request VARCHAR,
     rounds INTEGER, runner VARCHAR, cost DOUBLE, reported_directly BOOLEAN, state JSON

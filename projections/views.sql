@@ -41,10 +41,10 @@ SELECT id, role, ticket, input_tokens, cached_tokens, output_tokens, cost, secon
 FROM store.calls;
 
 CREATE VIEW time_to_result AS
-SELECT t.id AS ticket, t.repo, t.opened::DATE AS day, epoch(min(m.settled) - t.opened) AS seconds
-FROM tickets t JOIN messages m ON m.ticket = t.id
+SELECT t.id AS ticket, t.repo, t.opened::DATE AS day, epoch(min(m.settled) - t.asked) AS seconds
+FROM store.tickets t JOIN messages m ON m.ticket = t.id
 WHERE m.purpose = 'result' AND m.state = 'sent'
-GROUP BY t.id, t.repo, t.opened;
+GROUP BY t.id, t.repo, t.opened, t.asked;
 
 CREATE VIEW merge_rate AS
 SELECT repo, opened::DATE AS day, count(*) AS pull_requests,

@@ -4,7 +4,7 @@ from typing import Any, get_args
 
 from contracts.envelope import Role
 from contracts.presence import ROLL_CALL
-from services.runtime.connection import inbox_prefix, runner_user
+from services.runtime.connection import answers_prefix, inbox_prefix, runner_user
 from services.runtime.streams import BLOBS, INBOX, LOG, POSITIONS, TEXTS
 from services.runtime.texts import writer_letter
 
@@ -20,9 +20,18 @@ _READING = [
     *(f"$JS.API.STREAM.MSG.GET.{stream}" for stream in (LOG, TEXTS, BLOBS)),
     *_following(LOG),
 ]
+
+
+def _answering(*askers: Role) -> list[str]:
+    """Not `allow_responses`: with it the broker remembers each message that it delivers, and
+    looks through them all for the next, so that reading a stream takes quadratic time."""
+    return [f"{answers_prefix(asker)}.*" for asker in askers]
+
+
 _OPERATING = [ROLL_CALL, "ask.ingest.>", "ask.projector.>"]
 _ALSO_PUBLISHES: dict[Role, list[str]] = {
     "ingest": [
+        *_answering("operator", "panel"),
         "inbox.>",
         "position.>",
         f"$JS.API.STREAM.MSG.GET.{POSITIONS}",
@@ -36,7 +45,7 @@ _ALSO_PUBLISHES: dict[Role, list[str]] = {
     "executor": ["ask.projector.recall", "ask.projector.search", "runner.>"],
     "dispatcher": [ROLL_CALL],
     "watchdog": [ROLL_CALL],
-    "projector": _following(TEXTS),
+    "projector": [*_following(TEXTS), *_answering("operator", "panel", "router", "executor")],
     "panel": _OPERATING,
     "operator": [*_OPERATING, "$JS.>", "position.>", "text.>"],
 }
@@ -58,12 +67,7 @@ def of_role(role: Role) -> dict[str, Any]:
         [] if role == "projector" else [f"log.{role}.>", f"text.{letter}.*", f"blob.{letter}.>"]
     )
     publishes = [*writes, *_READING, f"alive.{role}.*", *_ALSO_PUBLISHES.get(role, [])]
-    may = _permissions(role, publishes, _ALSO_HEARS.get(role, []))
-    # The right to answer is the right to publish to any subject that a request names, so it is
-    # never given to a user who can send itself a request.
-    if role in ("ingest", "projector"):
-        may["allow_responses"] = {"max": 1, "expires": "2h"}
-    return may
+    return _permissions(role, publishes, _ALSO_HEARS.get(role, []))
 
 
 def of_runner(name: str) -> dict[str, Any]:

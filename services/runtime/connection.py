@@ -1,9 +1,11 @@
 """Reaching the broker as one role."""
 
+import asyncio
 import fcntl
 import logging
 import os
 import re
+import secrets
 import ssl
 from collections import deque
 from collections.abc import AsyncIterator
@@ -14,7 +16,8 @@ from urllib.parse import urlsplit
 
 import nats
 import nats.errors
-from nats.aio.client import Client
+from nats.aio.client import NO_RESPONDERS_STATUS, Client
+from nats.aio.msg import Msg
 
 from contracts.envelope import Role
 from contracts.problems import Problem
@@ -69,6 +72,33 @@ def runner_user(name: str) -> str:
 
 def inbox_prefix(user: str) -> str:
     return f"_INBOX_{user}"
+
+
+def answers_prefix(user: str) -> str:
+    """Apart from where the broker's own answers come, which no service may forge."""
+    return f"{inbox_prefix(user)}.answer"
+
+
+async def request(connection: Client, subject: str, data: bytes, seconds: float) -> bytes:
+    """Asks a service. Raises `TimeoutError`, or `NoRespondersError` if none listens."""
+    inbox = f"{answers_prefix(connection.options['name'])}.{secrets.token_hex(8)}"
+    answer: asyncio.Future[Msg] = asyncio.Future()
+
+    async def receive(message: Msg) -> None:
+        if not answer.done():
+            answer.set_result(message)
+
+    subscription = await connection.subscribe(inbox, cb=receive)
+    try:
+        await connection.publish(subject, data, reply=inbox)
+        async with asyncio.timeout(seconds):
+            message = await answer
+    finally:
+        with suppress(nats.errors.Error):
+            await subscription.unsubscribe()
+    if (message.headers or {}).get("Status") == NO_RESPONDERS_STATUS:
+        raise nats.errors.NoRespondersError
+    return message.data
 
 
 def login(settings: Settings, role: Role) -> Login:

@@ -10,6 +10,7 @@ from nats.aio.client import Client
 from contracts.cards import Card, Hit, Query, Recall, Rows, Search
 from contracts.problems import Problem
 from contracts.walls import Walls
+from services.runtime.connection import request
 
 _ANSWER_SECONDS = 15.0
 _Value = TypeVar("_Value")
@@ -29,12 +30,12 @@ async def ask(
 ) -> Any:
     """Returns a value of that `kind`, or None. The projector's refusal is raised as a `Problem`."""
     try:
-        reply = await connection.request(
-            f"ask.projector.{topic}", msgspec.json.encode(question), seconds
+        reply = await request(
+            connection, f"ask.projector.{topic}", msgspec.json.encode(question), seconds
         )
     except (nats.errors.Error, TimeoutError):
         raise ProjectorDown("The projector does not answer: check `superagent status`.") from None
-    answer = msgspec.json.decode(reply.data, type=Answer[kind])
+    answer = msgspec.json.decode(reply, type=Answer[kind])
     if answer.problem:
         raise Problem(answer.problem)
     return answer.value

@@ -56,7 +56,7 @@ class History:
         self.texts = {}
         self.count = 0
         self.now = START
-        self._add("router", PolicyAdopted(id="D-1", policy=a_policy(repos=REPOS)))
+        self.add("router", PolicyAdopted(id="D-1", policy=a_policy(repos=REPOS)))
 
     def grow(self, count):
         """By at least this many events."""
@@ -93,7 +93,7 @@ class History:
 
     def say(self, words, **facts):
         facts = {"id": f"tr-{self._hex()}", "anchor": "1", "text": self.text(words)} | facts
-        trigger = self._add("ingest", a_trigger(**facts))
+        trigger = self.add("ingest", a_trigger(**facts))
         if trigger.addressed == "agent":
             reaction = React(id=f"msg-{self._hex()}", thread=trigger.thread, anchor="1")
             self.settle(self._dispatch("", trigger.id, effects=(reaction,)))
@@ -101,7 +101,7 @@ class History:
 
     def filter(self, *triggers, reason="it does not address the agent"):
         reasons = {each.id: reason for each in triggers}
-        return self._add("router", Filtered(id=self._decision_id(), reasons=reasons))
+        return self.add("router", Filtered(id=self._decision_id(), reasons=reasons))
 
     def decide(self, trigger, action, reason, **facts):
         call = self.call("router", request=f'{{"messages": ["{self.sentence(200)}"]}}')
@@ -115,7 +115,7 @@ class History:
             call=call.id,
             **facts,
         )
-        return self._add("router", decision)
+        return self.add("router", decision)
 
     def accept(self, trigger, title, strength="explicit"):
         """Returns the ticket's id, with its worker at work."""
@@ -149,7 +149,7 @@ class History:
             standing=standing(self.state.policy, trigger),
             deliveries=(Delivery(ticket, "follow_up", subscribe=True),),
         )
-        self._dispatch(ticket, self._add("router", delivered).id)
+        self._dispatch(ticket, self.add("router", delivered).id)
         self._assign(ticket)
 
     def call(self, writer, ticket="", request=""):
@@ -163,19 +163,19 @@ class History:
         )
         ended = CallEnded(
             id=f"used-{name}",
-            cause=self._add(writer, begun).id,
+            cause=self.add(writer, begun).id,
             seconds=round(self.random.uniform(1, 12), 2),
             input_tokens=tokens,
             cached_tokens=tokens * 9 // 10,
             output_tokens=300,
             cost=tokens / 1e7,
         )
-        self._add(writer, ended)
+        self.add(writer, ended)
         return begun
 
     def step(self, ticket, kind, **facts):
         number = self.state.tickets[ticket].steps + 1
-        return self._add("executor", kind(id=ids.step_id(ticket, number), ticket=ticket, **facts))
+        return self.add("executor", kind(id=ids.step_id(ticket, number), ticket=ticket, **facts))
 
     def work(self, ticket, output):
         self.call("executor", ticket)
@@ -215,10 +215,10 @@ class History:
     def settle(self, dispatch, outcome="done", **facts):
         effect = dispatch.effects[0].id
         claim = Claimed(id=ids.claim_id(effect, 1), effect=effect, attempt=1, deadline=self.now + 9)
-        self._add("courier", claim)
+        self.add("courier", claim)
         name = ids.outcome_id(effect, 1)
         settled = Settled(id=name, effect=effect, attempt=1, outcome=outcome, **facts)
-        return self._add("courier", settled)
+        return self.add("courier", settled)
 
     def chatter(self):
         facts = {"actor": self.random.choice((TEAMMATE, MAINTAINER, OUTSIDER)), **self._place()}
@@ -287,11 +287,11 @@ class History:
 
     def _assign(self, ticket):
         facts = {"executor": "e1", "runner": "main", "round": self.state.tickets[ticket].round + 1}
-        self._add("dispatcher", Assigned(id=self._dispatch_id(), ticket=ticket, **facts))
+        self.add("dispatcher", Assigned(id=self._dispatch_id(), ticket=ticket, **facts))
 
     def _dispatch(self, ticket, cause, **facts):
         dispatch = Dispatched(id=self._dispatch_id(), ticket=ticket, cause=cause, **facts)
-        return self._add("dispatcher", dispatch)
+        return self.add("dispatcher", dispatch)
 
     def _decision_id(self):
         return ids.decision_id(self.state.decisions + 1)
@@ -302,7 +302,7 @@ class History:
     def _hex(self):
         return f"{self.random.getrandbits(64):016x}"
 
-    def _add(self, writer, event):
+    def add(self, writer, event):
         self.now += self.random.expovariate(1 / 15)
         event = replace(event, time=self.now, writer=writer, version=FORMAT)
         evolve(self.state, event)

@@ -8,6 +8,7 @@ from contracts.oversight import Erased
 from contracts.triggers import Trigger
 from services.admin import erasing
 from services.runtime import feed, recall, streams
+from services.runtime.connection import request
 from services.runtime.texts import ERASED
 from services.sources.local.source import Said
 from tests.executor.rig import working
@@ -71,11 +72,11 @@ async def test_a_redelivery_does_not_bring_an_erased_text_back(tmp_path):
     async with working(tmp_path, "Answered.") as rig:
         system = rig.system
         said = Said("key", "local:t", f"The password is {PASSWORD}")
-        await system.connection.request("ask.ingest.local", msgspec.json.encode(said), 30)
+        await request(system.connection, "ask.ingest.local", msgspec.json.encode(said), 30)
         await rig.reply()
         doomed = await erasing.quotes_of(system.connection, said.trigger_id)
         await erasing.remove(system.connection, doomed, expired=False)
-        await system.connection.request("ask.ingest.local", msgspec.json.encode(said), 30)
+        await request(system.connection, "ask.ingest.local", msgspec.json.encode(said), 30)
         await rig.say("A later message, which waits for the redelivery")
         assert PASSWORD.encode() not in await stored_texts(system)
 

@@ -10,6 +10,7 @@ from nats.aio.client import Client
 
 from contracts import ids
 from contracts.problems import Problem
+from services.runtime.connection import request
 from services.runtime.settings import Settings
 from services.sources.local.source import NAME, Said
 
@@ -38,9 +39,9 @@ async def say(
         raise Problem(f"`{repo}` is not a configured repository: choose from {known}.")
     key = secrets.token_hex(8)
     said = Said(key, local_thread(thread or key[:6]), text, repo)
-    # An answer is lost when the broker reloads its users. The key makes asking again harmless.
+    # An answer is lost when the broker restarts. The key makes asking again harmless.
     for seconds in (2, 4, 8):
         with suppress(nats.errors.NoRespondersError, TimeoutError):
-            await connection.request(f"ask.ingest.{NAME}", msgspec.json.encode(said), seconds)
+            await request(connection, f"ask.ingest.{NAME}", msgspec.json.encode(said), seconds)
             return said
     raise Problem("Ingest does not answer: check `superagent status`.")
