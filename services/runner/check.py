@@ -8,7 +8,7 @@ from pathlib import Path
 from contracts.problems import Problem
 from services.runner.proxy import Rule
 from services.runner.sandbox import temporary
-from services.runner.walls import Plan, Walls, runner_folder
+from services.runner.walls import Plan, Walls, can_mount, runner_folder
 from services.runtime.redaction import redact
 from services.runtime.settings import Settings
 
@@ -30,6 +30,8 @@ async def check_walls(settings: Settings) -> None:
     walls, folder = Walls.of(settings), runner_folder(settings)
     if missing := next((mount for mount in walls.mounts if not mount.exists()), None):
         raise Problem(f"{missing} does not exist: create it, or take it out of `runner.mounts`.")
+    if clashing := next((mount for mount in walls.mounts if not can_mount(mount)), None):
+        raise Problem(f"A sandbox has its own {clashing}: name another folder in `runner.mounts`.")
     try:
         folder.mkdir(parents=True, exist_ok=True, mode=0o700)
         with tempfile.TemporaryDirectory(dir=folder, prefix=".check-") as scratch:

@@ -51,6 +51,7 @@ class Project:
     async def make_spare(self, sandbox: Sandbox, trusted: str) -> None:
         """In the background, and only if a directory like this sandbox's is slow to make."""
         has_cache = self.repo.setup and self.walls.enabled
+        is_large = await Checkout(sandbox).count_files() >= _FILES_WORTH_A_SPARE
 
         async def make(root: Path) -> Installed:
             async with temporary(self.walls, self.plan(root), redact) as spare:
@@ -60,10 +61,11 @@ class Project:
                 installed = Installed()
                 if has_cache:
                     installed, _ = await self.install(spare, trusted, installed)
-                await checkout.settle()
+                if is_large:
+                    await checkout.settle()
                 return installed
 
-        if has_cache or await Checkout(sandbox).count_files() >= _FILES_WORTH_A_SPARE:
+        if has_cache or is_large:
             self.spare.replenish(make)
 
     async def install(

@@ -9,10 +9,12 @@ from functools import cached_property
 from pathlib import Path
 
 from contracts.problems import Problem
-from services.runner import toolchains
+from services.runner import disk, toolchains
 from services.runtime.settings import Settings
 
 PROXY_PORT = 3128
+# Nothing of the machine's is mounted below this: a worker could put a link in the mount's way.
+_OWN = Path("/ticket")
 _GB = 1024**3
 _INIT = Path(__file__).with_name("init.py")
 _PYTHON = Path(sys.executable).resolve()
@@ -33,14 +35,14 @@ _SECRETS_UNDER_HOME = (
     *(".netrc", ".git-credentials", ".npmrc", ".pypirc", ".cargo/credentials.toml"),
 )
 _OWN_ETC = {
-    "passwd": "worker:x:1000:1000::/home/worker:/bin/bash\n",
+    "passwd": f"worker:x:1000:1000::{_OWN}/home:/bin/bash\n",
     "group": "worker:x:1000:\n",
     "hosts": "127.0.0.1 localhost sandbox\n::1 localhost\n",
     "nsswitch.conf": "passwd: files\ngroup: files\nhosts: files dns\n",
 }
 _WRITABLE = {
-    "work": "/work",
-    "home": "/home/worker",
+    "work": f"{_OWN}/work",
+    "home": f"{_OWN}/home",
     "tmp": "/tmp",
     "var-tmp": "/var/tmp",
     "run": "/run",
@@ -127,7 +129,7 @@ class Walls:
             arguments += ["--share-net", *_read_only(_in_etc(_ETC_FOR_SETUP))]
         for inside, outside in plan.lent.items():
             arguments += ["--ro-bind", str(outside), inside]
-        arguments += ["--remount-ro", "/dev", "--remount-ro", "/", "--chdir", "/work"]
+        arguments += ["--remount-ro", "/dev", "--remount-ro", "/", "--chdir", _WRITABLE["work"]]
         return [*arguments, str(_PYTHON), "-IS", "/init"]
 
     def environment(self, plan: Plan) -> dict[str, str]:
@@ -166,12 +168,14 @@ class Walls:
         python = [_PYTHON, Path(sys.base_prefix, "lib")]
         found = [*python, *toolchains.folders(Path.home(), os.environ)]
         found = [path for path in found if not _within(path.resolve(), self._hidden)]
+        found = [path for path in found if can_mount(path)]
         visible = _outermost([*system, *found, *self.mounts])
         visible = [path for path in visible if not (path in system and path.is_symlink())]
         arguments += _read_only([*visible, *_in_etc(_ETC)])
         self.own_folder.mkdir(parents=True, exist_ok=True)
         for name, text in _OWN_ETC.items():
-            (self.own_folder / name).write_text(text)
+            if not (self.own_folder / name).exists():
+                disk.store(self.own_folder / name, text.encode())
             arguments += ["--ro-bind", str(self.own_folder / name), f"/etc/{name}"]
         return arguments + self._masks(visible)
 
@@ -192,6 +196,12 @@ class Walls:
 
 def runner_folder(settings: Settings) -> Path:
     return settings.state / "runners" / settings.runner.name
+
+
+def can_mount(path: Path) -> bool:
+    path = Path(os.path.normpath(path))
+    own = (*_WRITABLE.values(), "/proc", "/etc")
+    return not (path.is_relative_to(_OWN) or any(Path(each).is_relative_to(path) for each in own))
 
 
 def _bubblewrap() -> str:

@@ -56,7 +56,7 @@ async def test_promise_8_no_secret_is_within_reach_of_a_sandbox(tmp_path, monkey
         paths = shlex.join(map(str, decoys))
         look = f"cat {paths} secret /tmp/secret ~/secret; env; cat /proc/*/environ"
         seen = await worker.run(f"({look}) 2>&1 | tr a-z A-Z")
-        assert "HOME=/HOME/WORKER" in seen.head and DECOY.upper() not in seen.head + seen.spill
+        assert "HOME=/TICKET/HOME" in seen.head and DECOY.upper() not in seen.head + seen.spill
         for path in decoys:
             assert path.read_text().strip() == DECOY
             assert isinstance(await worker.read(str(path)), wire.FileProblem)
@@ -174,6 +174,9 @@ async def test_settings_that_fail_their_trial_do_not_come_into_force(tmp_path):
         await at.configure(network=["https://example.com/"])
         (problem,) = at.system.services["runner"].problems.values()
         assert "`network` cannot use" in problem
+        at.system.services["runner"].problems.clear()
+        await at.configure(runner={"mounts": ["/tmp"]})
+        assert "has its own /tmp" in at.system.services["runner"].problems["settings"]
         assert (await at.worker().begin()).network == ()
         assert await describe(at.connection, "main") == wire.Description(("widgets",), None, True)
 
