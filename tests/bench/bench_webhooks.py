@@ -30,19 +30,20 @@ WEBHOOKS = 3_000
 CONNECTIONS = 32
 THREADS = 200
 ROUNDS = 3
+SUBJECT = "$JS.BARE"  # Among those that the operator may publish on.
 
 
 async def bare_receiver(config, address):
     async with connected(open_config(Path(config)).settings, lasting=True) as connection:
         jetstream = connection.jetstream()
-        await jetstream.add_stream(name="BARE", subjects=["inbox-bare"])
+        await jetstream.add_stream(name="BARE", subjects=[SUBJECT])
 
         async def receive(request):
             body = await request.body()
             expected = "sha256=" + hmac.digest(Hub.webhook_secret.encode(), body, "sha256").hex()
             if not hmac.compare_digest(expected, request.headers["x-hub-signature-256"]):
                 return Response(status_code=401)
-            await jetstream.publish("inbox-bare", body)
+            await jetstream.publish(SUBJECT, body)
             return Response(status_code=202)
 
         listening = listen(address, "the address")
