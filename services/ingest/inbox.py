@@ -1,6 +1,7 @@
 """Stored deliveries, worked off with threads side by side and each in order."""
 
 import asyncio
+import time
 from collections import deque
 from collections.abc import Awaitable, Callable
 
@@ -22,6 +23,10 @@ MOST_WAITING_IN_A_THREAD = 1_000
 """Well under `_MOST_HELD`, so that one thread's flood leaves room for the others."""
 _BYTES_KEPT_IN_MEMORY = 2**16
 _LARGE_AT_ONCE = 8
+_STORING_IN_A_BURST = 8
+_BURST_SECONDS = 0.25
+_GIVE_WAY_SECONDS = 2
+"""Well under `_ACK_SECONDS`, since nothing keeps hold of a delivery that is not yet taken."""
 
 
 class Delivery(msgspec.Struct, frozen=True):
@@ -40,6 +45,9 @@ class Inbox:
         self._service = service
         self._lanes: dict[str, deque[Msg]] = {}
         self._room_for_large = asyncio.Semaphore(_LARGE_AT_ONCE)
+        self._storing = 0
+        self._burst_until = 0.0
+        self._working_until = 0.0
 
     async def store(self, delivery: Delivery) -> None:
         if len(self._lanes.get(delivery.thread, ())) >= MOST_WAITING_IN_A_THREAD:
@@ -48,13 +56,20 @@ class Inbox:
                 "send it again later."
             )
         data = msgspec.msgpack.encode(delivery)
-        await streams.store(self._service.connection, f"inbox.{delivery.source}", data)
+        self._storing += 1
+        if self._storing >= _STORING_IN_A_BURST:
+            self._burst_until = time.monotonic() + _BURST_SECONDS
+        try:
+            await streams.store(self._service.connection, f"inbox.{delivery.source}", data)
+        finally:
+            self._storing -= 1
 
     def open(self, complete: Complete) -> None:
         async def whole(message: NatsMessage) -> Msg:
             return message.raw_message
 
         async def take(message: Msg) -> None:
+            await self._give_way()
             thread = _decode(message.data).thread
             if len(message.data) > _BYTES_KEPT_IN_MEMORY:
                 message.data = b""
@@ -73,6 +88,18 @@ class Inbox:
             no_reply=True,
         )(take)
         self._service.spawn(self._keep_holding())
+
+    async def _give_way(self) -> None:
+        """In a burst, acknowledging comes first: a sender that times out may never send again.
+
+        Each pause is followed by as much work, so that a lasting flood starves nothing.
+        """
+        began = now = time.monotonic()
+        if self._working_until < now < self._burst_until:
+            while now < min(self._burst_until, began + _GIVE_WAY_SECONDS):
+                await asyncio.sleep(_BURST_SECONDS)
+                now = time.monotonic()
+            self._working_until = now + (now - began)
 
     async def _work_off(self, thread: str, complete: Complete) -> None:
         lane = self._lanes[thread]

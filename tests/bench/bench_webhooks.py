@@ -1,4 +1,7 @@
-"""GitHub webhooks a second, beside a bare receiver that only verifies and appends."""
+"""A burst of GitHub webhooks, beside a bare receiver that only verifies and appends.
+
+Ingest answers first and makes the triggers afterwards, so "done" is the rate that it can keep up.
+"""
 
 import asyncio
 import hmac
@@ -78,14 +81,14 @@ async def send_all(address, waiting):
 
 
 async def measure(address, pid, waiting, is_done):
-    """A second: answered, and completed. Then milliseconds of processor time for each."""
+    """A second: answered, and completed. Then milliseconds of processor time an answer."""
     process, began = psutil.Process(pid), time.perf_counter()
     before = sum(process.cpu_times()[:2])
     await send_all(address, waiting)
-    answered = time.perf_counter() - began
+    answered, spent = time.perf_counter() - began, sum(process.cpu_times()[:2]) - before
     while not await is_done():
         await asyncio.sleep(0.02)
-    completed, spent = time.perf_counter() - began, sum(process.cpu_times()[:2]) - before
+    completed = time.perf_counter() - began
     return WEBHOOKS / answered, WEBHOOKS / completed, spent * 1000 / WEBHOOKS
 
 

@@ -49,6 +49,8 @@ _BLOCK_MARKUP = re.compile(
     r"""(?s)(?P<tag><!--.*?(?:-->|\Z)|<[/!?A-Za-z](?:"[^"]*+"|'[^']*+'|[^>])*+>?)"""
     r"|(?P<entity>&#?\w++;)"
 )
+_MAY_HIDE = re.compile(r"[<\[\]&|]|```|~~~")
+"""Most comments have none of these, and parsing is the greater part of reading one."""
 _CODE_OR_TEXT = re.compile(rf"(?P<code>{_CODE_SPAN})|(?:\\.|[^`])++|`++", re.DOTALL)
 
 
@@ -117,7 +119,7 @@ def without_invisibles(text: str) -> str:
 def visible(markdown: str) -> str:
     """The same Markdown, less what a reader of the rendered page would not see."""
     # Invisible characters go last: removing one first could turn plain text into a code fence.
-    cleaned = _rewrite(markdown, _visible_block)
+    cleaned = _rewrite(markdown, _visible_block) if _MAY_HIDE.search(markdown) else _unix(markdown)
     return without_invisibles(cleaned).strip("\n").rstrip()
 
 
@@ -126,9 +128,13 @@ def defused(markdown: str) -> str:
     return _rewrite(markdown, _defused_block)
 
 
+def _unix(text: str) -> str:
+    return re.sub(r"\r\n?", "\n", text)
+
+
 def _rewrite(markdown: str, change: Callable[[Token, str, _Links], str]) -> str:
     """Pass the source lines of each innermost block through `change`."""
-    lines = re.findall(r".*\n|.+", re.sub(r"\r\n?", "\n", markdown))
+    lines = re.findall(r".*\n|.+", _unix(markdown))
     parts, done = [], 0
     blocks = _PARSER.parse(markdown)
     links = {b.meta["id"]: b.meta["url"] for b in reversed(blocks) if b.type == "definition"}

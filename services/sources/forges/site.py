@@ -6,14 +6,13 @@ from collections.abc import Awaitable, Callable, Sequence
 from datetime import datetime
 from typing import Literal, TypeVar
 
-from cachetools import TTLCache
-
 from contracts.policy import is_listed
 from contracts.triggers import Actor
 from services.runtime.config import Config
 from services.sources.forges.api import Api
 from services.sources.forges.checks import Check
 from services.sources.forges.deliveries import Happened, Kind
+from services.sources.forges.memo import Memo
 from services.sources.forges.places import Place
 from services.sources.forges.settings import ADMINS, WRITERS, ForgeSection, repos_at
 from services.sources.forges.shapes import (
@@ -53,8 +52,8 @@ class Site(ABC):
 
     def __init__(self, config: Config) -> None:
         self.config = config
-        self._actors: TTLCache[tuple[str, User], Actor] = TTLCache(10_000, PERMISSION_SECONDS)
-        self._repositories: TTLCache[str, Repository] = TTLCache(10_000, PERMISSION_SECONDS)
+        self._actors = Memo[Actor](PERMISSION_SECONDS)
+        self._repositories = Memo[Repository](PERMISSION_SECONDS)
 
     @property
     @abstractmethod
@@ -78,21 +77,20 @@ class Site(ABC):
         if user.is_bot or not user.id:
             aliases = (user.login, user.login.removesuffix("[bot]")) if user.id else ()
             return Actor(id=user.actor_id, name=user.login, bot=user.is_bot, aliases=aliases)
-        if (known := self._actors.get((repo, user))) is None:
-            level = await self.permission(repo, user)
-            known = self._actors[repo, user] = Actor(
-                id=user.actor_id,
-                name=user.login,
-                teammate=level in ("admin", "write", "triage")
-                or (level == "read" and (await self.repository(repo)).private),
-                aliases=(user.login, *_ALIASES.get(level, ())),
-            )
-        return known
+        return await self._actors.get((repo, user), lambda: self._person(repo, user))
+
+    async def _person(self, repo: str, user: User) -> Actor:
+        level = await self.permission(repo, user)
+        return Actor(
+            id=user.actor_id,
+            name=user.login,
+            teammate=level in ("admin", "write", "triage")
+            or (level == "read" and (await self.repository(repo)).private),
+            aliases=(user.login, *_ALIASES.get(level, ())),
+        )
 
     async def repository(self, repo: str) -> Repository:
-        if (known := self._repositories.get(repo)) is None:
-            known = self._repositories[repo] = await self.api.get(repo, "", Repository)
-        return known
+        return await self._repositories.get(repo, lambda: self.api.get(repo, "", Repository))
 
     async def issue(self, place: Place) -> Issue:
         return await self.api.get(place.repo, f"issues/{place.number}", Issue)

@@ -11,6 +11,7 @@ from services.runtime.config import Config
 from services.sources.forges.api import Denied
 from services.sources.forges.checks import Check
 from services.sources.forges.deliveries import Happened, Kind
+from services.sources.forges.memo import Memo
 from services.sources.forges.places import Place
 from services.sources.forges.shapes import Edit, InlineComment, User, Written
 from services.sources.forges.site import Permission, Site
@@ -22,6 +23,7 @@ from services.sources.github.graphql import GraphQL, Thread
 from services.sources.github.settings import NAME, GitHubSection, section_of
 from services.sources.protocol import File
 
+_ACCOUNT_SECONDS = 3600
 _SAME_MOMENT = timedelta(seconds=30)
 _HUNK = re.compile(r"^@@ -\S+ \+(\d+)(?:,(\d+))? @@", re.MULTILINE)
 
@@ -54,7 +56,7 @@ class GitHub(Site):
         self.graphql = GraphQL(self.api, self.section.graphql_url)
         self.web_url = self.section.web_url
         self._ci = Ci(self.api)
-        self._me: User | None = None
+        self._me = Memo[User](_ACCOUNT_SECONDS)
 
     @property
     def section(self) -> GitHubSection:
@@ -65,9 +67,7 @@ class GitHub(Site):
         await self.credential.close()
 
     async def me(self, repo: str) -> User:
-        if self._me is None:
-            self._me = await self.credential.account(self.api, repo)
-        return self._me
+        return await self._me.get("me", lambda: self.credential.account(self.api, repo))
 
     async def permission(self, repo: str, user: User) -> Permission:
         path = f"collaborators/{quote(user.login)}/permission"
