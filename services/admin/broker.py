@@ -14,6 +14,7 @@ from functools import cache
 from typing import Any
 from urllib.parse import urlsplit
 
+import nats.errors
 from msgspec.structs import replace
 from nats.aio.client import Client
 
@@ -175,6 +176,17 @@ async def borrowed_broker(settings: Settings) -> AsyncIterator[Client]:
                 if asyncio.get_running_loop().time() > deadline:
                     raise
         yield connection
+
+
+async def declare_outside(connection: Client, settings: Settings) -> None:
+    try:
+        await streams.declare(connection, settings.broker.replicas)
+    except nats.errors.Error as error:
+        said = getattr(error, "description", None) or "JetStream does not answer"
+        raise Problem(
+            f"The broker at {settings.broker.url} cannot hold the log ({said}): "
+            "start it with JetStream (`-js`), and check `broker.replicas`."
+        ) from error
 
 
 async def _connect_or_start(settings: Settings, stack: AsyncExitStack) -> Client:

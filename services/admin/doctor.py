@@ -2,7 +2,7 @@
 
 import asyncio
 import shutil
-from collections.abc import AsyncIterator, Awaitable, Iterator, Sequence
+from collections.abc import AsyncGenerator, Awaitable, Iterator, Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
@@ -29,7 +29,7 @@ _Check = Awaitable[Sequence[Finding]]
 
 async def examine(
     config: Config, *, calling_models: bool = True, building: bool = False
-) -> AsyncIterator[Finding]:
+) -> AsyncGenerator[Finding, None]:
     """All checks run at once, and come out in a fixed order."""
     settings = config.settings
     yield Finding("configuration", True, str(config.path))
@@ -58,7 +58,7 @@ async def examine(
     if not settings.repos:
         yield Finding("repositories", False, "There is none to work in: add one under [[repos]].")
     if building:
-        async for finding in try_commands(config):
+        for finding in await try_commands(config):
             yield finding
 
 
@@ -94,6 +94,8 @@ async def _broker(settings: Settings) -> str:
         async with connected(settings, "runner"):
             return f"{settings.broker.url} accepts the runner {settings.runner.name}."
     async with broker.borrowed_broker(settings) as connection:
+        if settings.broker.url:
+            await broker.declare_outside(connection, settings)
         return _durability(settings, connection)
 
 

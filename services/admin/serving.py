@@ -2,14 +2,15 @@
 
 import asyncio
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import AsyncExitStack, suppress
 
 import msgspec
-from nats.js.errors import NotFoundError
+import nats.errors
 
 from contracts.envelope import Role
 from contracts.problems import Problem
 from services.admin import state_folder
+from services.admin.broker import declare_outside
 from services.admin.roles import run_role
 from services.runtime import streams
 from services.runtime.config import Config
@@ -88,14 +89,15 @@ async def _dial(settings: Settings, tell: Callable[[str], None]) -> None:
 
 async def _require_streams(settings: Settings, role: Role) -> None:
     async with connected(settings, role) as connection:
-        with suppress(NotFoundError):
-            await streams.last_sequence(connection, streams.POSITIONS)
+        with suppress(nats.errors.Error):
+            await connection.jetstream().stream_info(streams.POSITIONS)  # The last to be created
             return
-    try:
-        async with connected(settings) as connection:
-            await streams.declare(connection, settings.broker.replicas)
-    except Problem:
-        raise Problem(
-            "The broker has no log yet: run `superagent serve broker` once, "
-            "with the operator's password."
-        ) from None
+    async with AsyncExitStack() as stack:
+        try:
+            connection = await stack.enter_async_context(connected(settings))
+        except Problem:
+            raise Problem(
+                "The broker has no log yet: run `superagent serve broker` once, "
+                "with the operator's password."
+            ) from None
+        await declare_outside(connection, settings)

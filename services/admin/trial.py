@@ -1,7 +1,6 @@
 """Runs each repository's `setup` and `verify` on its base branch, as a ticket would."""
 
 import secrets
-from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, suppress
 
 from nats.aio.client import Client
@@ -19,7 +18,7 @@ from services.sources.protocol import Finding
 _LINES_QUOTED = 15
 
 
-async def try_commands(config: Config) -> AsyncIterator[Finding]:
+async def try_commands(config: Config) -> list[Finding]:
     """On this machine's runner, which is started for the purpose if superagent is stopped."""
     settings = config.settings
     async with AsyncExitStack() as stack:
@@ -28,11 +27,14 @@ async def try_commands(config: Config) -> AsyncIterator[Finding]:
         except BrokerDown:
             await stack.enter_async_context(running(config, ["runner"], lambda _: None))
             connection = await stack.enter_async_context(connected(settings, "executor"))
-        for repo in settings.repos:
-            try:
-                yield Finding(repo.name, True, await _try(connection, settings.runner.name, repo))
-            except (Problem, RunnerOffline, RunnerRefused) as failure:
-                yield Finding(repo.name, False, redact(str(failure)))
+        return [await _finding(connection, settings.runner.name, repo) for repo in settings.repos]
+
+
+async def _finding(connection: Client, runner: str, repo: Repo) -> Finding:
+    try:
+        return Finding(repo.name, True, await _try(connection, runner, repo))
+    except (Problem, RunnerOffline, RunnerRefused) as failure:
+        return Finding(repo.name, False, redact(str(failure)))
 
 
 async def _try(connection: Client, runner: str, repo: Repo) -> str:

@@ -8,7 +8,6 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from functools import partial
 from typing import Any
 
-import nats.errors
 from nats.aio.client import Client
 
 from contracts.envelope import Role
@@ -16,12 +15,11 @@ from contracts.presence import Presence
 from contracts.problems import Problem
 from contracts.state import SECONDS_A_DAY
 from services.admin import environment, state_folder
-from services.admin.broker import embedded_broker
+from services.admin.broker import declare_outside, embedded_broker
 from services.admin.children import child
 from services.admin.metrics import Metrics
 from services.admin.restarts import Killed, keep_running
 from services.admin.roles import run_role
-from services.runtime import streams
 from services.runtime.config import Config
 from services.runtime.connection import connected
 from services.runtime.roster import Roster
@@ -52,18 +50,8 @@ async def broker_for(settings: Settings) -> AsyncIterator[Client]:
             await enter(embedded_broker(settings))
         connection = await enter(connected(settings, lasting=True))
         if settings.broker.url:
-            await _declare(connection, settings)
+            await declare_outside(connection, settings)
         yield connection
-
-
-async def _declare(connection: Client, settings: Settings) -> None:
-    try:
-        await streams.declare(connection, settings.broker.replicas)
-    except nats.errors.Error as error:
-        raise Problem(
-            f"The broker at {settings.broker.url} cannot hold the log ({error}): "
-            "start it with JetStream (`-js`), and check `broker.replicas`."
-        ) from error
 
 
 @asynccontextmanager

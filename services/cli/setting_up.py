@@ -4,7 +4,8 @@ import getpass
 import shlex
 import signal
 import sys
-from collections.abc import AsyncIterator
+from collections.abc import AsyncGenerator
+from contextlib import aclosing
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -104,12 +105,13 @@ async def doctor(*, build: bool = False, json: options.Json = False) -> int:
     return 0 if await _print_findings(findings) else 1
 
 
-async def _print_findings(findings: AsyncIterator["Finding"]) -> bool:
+async def _print_findings(findings: AsyncGenerator["Finding", None]) -> bool:
     is_well = True
-    async for finding in findings:
-        mark, style = ("ok  ", "") if finding.ok else ("FAIL", "red")
-        print_line(f"{mark}  {finding.subject:<16} {finding.detail}", style)
-        is_well = is_well and finding.ok
+    async with aclosing(findings):
+        async for finding in findings:
+            mark, style = ("ok  ", "") if finding.ok else ("FAIL", "red")
+            print_line(f"{mark}  {finding.subject:<16} {finding.detail}", style)
+            is_well = is_well and finding.ok
     return is_well
 
 

@@ -170,7 +170,7 @@ async def test_doctor_can_try_the_commands_in_the_sandbox(here):
     repo = {"forge": "local", "clone_url": str(here), "setup": "touch built"}
     repos = [{"name": name, **repo, "verify": verify} for name, verify in commands.items()]
     config = open_config(write_config(here.parent, {"repos": repos}))
-    good, bad = [finding async for finding in try_commands(config)]
+    good, bad = await try_commands(config)
     assert (good.ok, bad.ok) == (True, False), good
     assert bad.detail.endswith("\n    no such tool")
     assert not list(config.settings.state.glob("runners/*/tickets/*/work"))

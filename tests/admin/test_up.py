@@ -8,11 +8,12 @@ import psutil
 import pytest
 
 from services.admin import broker
+from services.admin.children import child
 from services.runtime.connection import broker_folder
 from services.runtime.log import Log
 from services.runtime.orders import give_order
 from services.sources.registry import open_config
-from tests.support.processes import started, superagent, wait_until
+from tests.support.processes import Process, started, superagent, wait_until
 from tests.support.system import free_address, running, write_config
 
 # These load litellm, which takes seconds.
@@ -95,6 +96,22 @@ def test_an_outside_broker_that_is_silent_is_named(tmp_path):
     url = f"nats://{free_address()}"
     done = superagent(write_config(tmp_path, {"broker": {"url": url}}), "serve", "courier")
     assert only_sentence(done) == f"No broker answers at {url}: start it, or correct `broker.url`."
+
+
+@pytest.mark.parametrize("has_jetstream", [True, False])
+async def test_a_service_creates_the_log_in_an_outside_broker_or_says_why_not(
+    tmp_path, has_jetstream
+):
+    host, port = free_address().split(":")
+    config = write_config(tmp_path, {"broker": {"url": f"nats://{host}:{port}"}})
+    flags = ("-a", host, "-p", port, *(("-js", "-sd", str(tmp_path)) if has_jetstream else ()))
+    async with child(broker.server_program(), *flags, "-l", str(tmp_path / "log"), environment={}):
+        wait_until(
+            lambda: (tmp_path / "log").exists() and "is ready" in (tmp_path / "log").read_text()
+        )
+        with Process(config, "serve", "courier") as courier:
+            courier.wait_for("is ready" if has_jetstream else "start it with JetStream")
+            assert len(courier.output.splitlines()) == 1
 
 
 def test_a_missing_configuration_points_to_init(tmp_path):
