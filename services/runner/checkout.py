@@ -10,6 +10,7 @@ from services.runner.refusal import Refusal
 from services.runner.sandbox import Sandbox, ScriptFailed
 
 _LISTED_BYTES = 100_000
+_DIFF_BYTES = 200_000
 _GLOB, _ESCAPED = re.compile(r"[][*?\\ ]"), r"\\\g<0>"
 # What running code leaves behind in a repository that has no .gitignore for it.
 _LITTER = ("__pycache__/", ".pytest_cache/", ".mypy_cache/", ".venv/", "node_modules/", ".DS_Store")
@@ -58,14 +59,15 @@ _COMMIT = """
 if [ -e .git/rebase-merge ] || [ -e .git/rebase-apply ]; then
     echo "A rebase is in progress: finish or abort it." >&2; exit 1
 fi
+if [ "$(git symbolic-ref -q HEAD)" != "refs/heads/$1" ]; then
+    echo "HEAD is not on $1: switch to it, with whatever is to be delivered." >&2; exit 1
+fi
 marked=$(git ls-files -uz | cut -zf2- | uniq -z | xargs -0r grep -lsE '^(<{7}|>{7}) ' -- || :)
 if [ -n "$marked" ]; then echo "Conflict markers remain in:" $marked >&2; exit 1; fi
 git add -A
 if [ -e .git/MERGE_HEAD ] || ! git diff --cached --quiet; then
     git -c user.name="$2" -c user.email="$3" commit -q --no-verify --cleanup=whitespace -F -
 fi
-git update-ref "refs/heads/$1" HEAD
-git symbolic-ref HEAD "refs/heads/$1"
 git rev-parse HEAD
 git merge-base HEAD "$4"
 """
@@ -119,8 +121,13 @@ class Checkout:
     async def merge_base(self, one: str, other: str) -> str:
         return _commit_id(await self._run('git merge-base "$1" "$2"', one, other))
 
-    async def fast_forward(self, commit: str) -> None:
-        await self._succeeds('git merge -q --ff-only "$1"', commit)
+    async def is_on(self, branch: str) -> bool:
+        return await self._succeeds('[ "$(git symbolic-ref HEAD)" = "refs/heads/$1" ]', branch)
+
+    async def follow(self, old: str, new: str) -> None:
+        """Only from exactly `old`: anywhere else is where the worker chose to be."""
+        script = '[ "$(git rev-parse HEAD)" = "$1" ]; git merge -q --ff-only "$2"'
+        await self._succeeds(script, old, new)
 
     async def merge(self, commit: str, name: str) -> bool:
         return await self._succeeds(_MERGE, commit, name)
@@ -171,7 +178,18 @@ class Checkout:
         counted = await self._run('git diff --numstat -z --no-renames "$1" "$2"', fork, commit)
         rows = re.findall(r"(\d+|-)\t(\d+|-)\t([^\0]+)\0", counted)
         added, removed = (sum(int(row[n]) for row in rows if row[n] != "-") for n in (0, 1))
-        return wire.Committed(commit, fork, self._bounded(row[2] for row in rows), added, removed)
+        files = self._bounded(row[2] for row in rows)
+        diff = await self._diff(fork, commit) if files else ""
+        return wire.Committed(commit, fork, files, added, removed, diff=diff)
+
+    async def _diff(self, base: str, commit: str) -> str:
+        # More is read than kept, so that no secret is cut in two before it is redacted.
+        script = 'git diff --no-color --no-ext-diff --no-textconv "$1" "$2" | head -c "$3"'
+        printed = await self._run(script, base, commit, str(2 * _DIFF_BYTES))
+        diff = self._sandbox.redact(printed.replace("\0", "?")).encode()
+        if len(diff) <= _DIFF_BYTES:
+            return diff.decode()
+        return diff[:_DIFF_BYTES].rpartition(b"\n")[0].decode() + "\n…"
 
     async def bundle(self, branch: str, base: str, into: IO[bytes]) -> None:
         await self._run('git bundle create -q - "refs/heads/$1" "^$2"', branch, base, stdout=into)

@@ -11,31 +11,16 @@ from msgspec.structs import replace
 
 from contracts import runner as wire
 from services.runner import disk, guidance
+from services.runner.catching_up import catch_up
 from services.runner.checkout import Checkout
 from services.runner.mirror import Tips
-from services.runner.project import Installed, Project
+from services.runner.project import Project
+from services.runner.record import Installed, Record
 from services.runner.refusal import Refusal
 from services.runner.sandbox import Sandbox, ScriptFailed
 from services.runtime.redaction import redact
 
 LARGEST_BUNDLE_BYTES = 50 * 1024**2
-
-
-class Record(msgspec.Struct, frozen=True):
-    """What the runner knows of a directory, kept outside it. Commits are empty until known."""
-
-    repo: str
-    branch: str
-    base_commit: str = ""
-    trusted: str = ""
-    origin: str = ""
-    """Someone else's work that the branch began at: a pull request, or a local clone."""
-    pushed: str = ""
-    """The forge's tip of the branch, which every later commit must contain."""
-    taken: str = ""
-    """The latest such tip that the directory has taken in."""
-    committed: str = ""
-    installed: Installed = Installed()
 
 
 Ready = Callable[[], tuple[Project, Record]]
@@ -81,8 +66,9 @@ class Directory:
             else:
                 created, (record, sandbox) = True, await self._build(project, work, tips)
             checkout = Checkout(sandbox)
-            record = replace(record, base_commit=tips.base_commit, trusted=tips.trusted)
-            record, news, unmerged = await self._catch_up(checkout, record, work, tips)
+            if work.last_commit and work.last_commit != record.committed:
+                await self._obtain(checkout, work.last_commit)
+            record, news, unmerged = await catch_up(checkout, record, work, tips)
             if not created:  # A new directory counts only once its setup has worked.
                 self._save(record)
             installed, failures = await project.install(sandbox, tips.trusted, record.installed)
@@ -183,34 +169,6 @@ class Directory:
                 return
         raise Refusal("needs_bundle", f"The commit {commit[:7]} is not on this runner.")
 
-    async def _catch_up(
-        self, checkout: Checkout, record: Record, work: wire.Prepare, tips: Tips
-    ) -> tuple[Record, tuple[str, ...], tuple[str, ...]]:
-        """Returns also the commits that people pushed, and the refs that could not be merged."""
-        news: tuple[str, ...] = ()
-        unmerged: tuple[str, ...] = ()
-        if work.last_commit and work.last_commit != record.committed:  # Made on another runner
-            await self._obtain(checkout, work.last_commit)
-            if not await checkout.merge(work.last_commit, "earlier work"):
-                unmerged += (work.last_commit,)
-            record = replace(record, committed=work.last_commit)
-        branch = f"origin/{work.branch}"
-        for tip, name, befores in (
-            (tips.pushed, branch, (work.delivered or "", record.taken)),
-            (tips.start, tips.start, (record.origin,)),
-        ):
-            if tip and not await checkout.is_ancestor(tip):
-                news += await checkout.news(tip, tips.base_commit)
-                # What we have pushed ourselves is never replayed.
-                replayable = befores if name == branch or not tips.pushed else ()
-                if not await _take(checkout, tip, name, replayable):
-                    unmerged += (name,)
-        if not (tips.pushed or record.origin):
-            await checkout.fast_forward(tips.base_commit)
-        taken = record.taken if branch in unmerged else tips.pushed
-        origin = tips.start if tips.start and tips.start not in unmerged else record.origin
-        return replace(record, pushed=tips.pushed, taken=taken, origin=origin), news, unmerged
-
     async def _open(self, project: Project) -> Sandbox:
         plan, old = project.plan(self._root), self._sandbox
         if old and old.alive and (old.plan, old.walls) == (plan, project.walls):
@@ -233,11 +191,3 @@ class Directory:
         if record != self.record:
             disk.store(self.folder / "record", msgspec.json.encode(record))
             self.record = record
-
-
-async def _take(checkout: Checkout, tip: str, name: str, befores: tuple[str, ...]) -> bool:
-    """If people rewrote the history, a merge would bring back what they took out."""
-    for before in filter(None, befores):
-        if await checkout.is_ancestor(before) and not await checkout.is_ancestor(before, tip):
-            return await checkout.replay(tip, before)
-    return await checkout.merge(tip, name)

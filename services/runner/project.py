@@ -13,6 +13,7 @@ from services.runner import caches, mirror
 from services.runner.caches import Caches
 from services.runner.checkout import Checkout
 from services.runner.mirror import Mirror
+from services.runner.record import Installed
 from services.runner.sandbox import Command, Sandbox, temporary
 from services.runner.spare import Spare
 from services.runner.walls import Plan, Walls
@@ -24,13 +25,6 @@ _FILES_WORTH_A_SPARE = 2000
 _SERVICE_SECONDS = 60
 _SERVING_SECONDS = 5
 _LISTENING = re.compile(r"^ *\d+: (\S+) \S+ 0A ", re.MULTILINE)
-
-
-class Installed(msgspec.Struct, frozen=True):
-    """What a directory's dependencies were made from."""
-
-    setup: str = ""
-    locks: str = ""
 
 
 @dataclass(frozen=True)

@@ -19,7 +19,8 @@ from services.runner import disk
 from services.runner.caches import Caches
 from services.runner.check import check_walls
 from services.runner.mirror import Mirror
-from services.runner.project import Installed, Project
+from services.runner.project import Project
+from services.runner.record import Installed
 from services.runner.refusal import Refusal, refusing
 from services.runner.slots import Slots
 from services.runner.spare import Spare

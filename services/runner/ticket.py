@@ -11,9 +11,10 @@ from contracts import runner as wire
 from services.runner import disk, files
 from services.runner.channels import Channels
 from services.runner.checkout import Checkout
-from services.runner.directory import LARGEST_BUNDLE_BYTES, Directory, Record
+from services.runner.directory import LARGEST_BUNDLE_BYTES, Directory
 from services.runner.jobs import Job, Jobs
 from services.runner.project import Project
+from services.runner.record import Record
 from services.runner.refusal import Refusal
 from services.runner.sandbox import Sandbox
 from services.runner.verify import verify

@@ -8,8 +8,8 @@ from pathlib import Path
 from contracts import runner as wire
 from services.runner import disk
 from services.runner.checkout import Checkout
-from services.runner.directory import Record
-from services.runner.project import Installed, Project, check
+from services.runner.project import Project, check
+from services.runner.record import Installed, Record
 from services.runner.refusal import Refusal
 from services.runner.sandbox import temporary
 from services.runtime.redaction import redact

@@ -20,7 +20,7 @@ async def test_a_change_leaves_as_a_verified_bundle(tmp_path):
         assert edited == wire.Written((2,), ("app.py",))
         committed = await worker.save("Add instead of subtracting")
         assert (committed.files, committed.added_lines) == (("app.py",), 1)
-        assert not committed.on_forge
+        assert not committed.on_forge and "+    return a + b" in committed.diff
         verified = await worker.check(committed)
         assert verified.passed and [check.command for check in verified.checks] == [CHECK]
         at_base = await worker.check(committed, at_base=True)
@@ -80,7 +80,12 @@ async def test_what_a_person_took_out_by_force_does_not_come_back(tmp_path):
         for _ in range(2):
             prepared = await worker.begin(last_commit=first.commit, delivered=first.commit)
             assert (prepared.changed_files, prepared.unmerged) == (("later", "wanted"), ())
-        await at.deliver(worker, await worker.save())
+        last = await worker.save()
+        await at.deliver(worker, last)
+
+        git(at.forge, "branch", "-f", worker.branch, f"{worker.branch}~1")
+        prepared = await worker.begin(last_commit=last.commit, delivered=last.commit)
+        assert prepared.changed_files == ("wanted",)
 
 
 async def test_the_base_is_fresh_each_round_and_a_conflict_with_it_can_be_merged(tmp_path):
@@ -89,9 +94,14 @@ async def test_the_base_is_fresh_each_round_and_a_conflict_with_it_can_be_merged
         moved = commit(at.forge, {"README.md": "Newer\n"})
         assert (await worker.begin()).head == moved
 
+        await worker.output("git checkout -q HEAD~1")
+        commit(at.forge, {"meanwhile": "1"})
+        assert (await worker.begin()).behind_base == 2
+        await worker.output(f"git checkout -q {worker.branch}")
+
         await changed_and_delivered(at, worker, "echo Mine > README.md")
         commit(at.forge, {"README.md": "Newest\n", "other": "1"})
-        assert (await worker.begin()).behind_base == 1
+        assert (await worker.begin()).behind_base == 2
         merged = await changed_and_delivered(at, worker, "git merge origin/main; date > README.md")
         assert merged.files == ("README.md",)
         git(at.forge, "merge", "--ff-only", worker.branch)
@@ -124,8 +134,9 @@ async def test_a_fork_gives_its_code_but_neither_instructions_nor_skills(tmp_pat
 async def test_a_reclaimed_directory_is_rebuilt_from_its_bundle(tmp_path):
     async with rig(tmp_path, verify="test -s large") as at:
         worker = await at.prepared()
-        await worker.output("head -c 1500000 /dev/urandom > large")
+        await worker.output("head -c 1500000 /dev/urandom | tr -d '\\0' > large")
         committed = await worker.save()
+        assert committed.diff.endswith("\n…") and len(committed.diff.encode()) < 201_000
         bundle = await worker.bundle(committed)
         await worker.reclaim()
         assert not list((at.folder / "tickets").iterdir())

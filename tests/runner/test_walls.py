@@ -12,11 +12,14 @@ from contracts.problems import Problem
 from services.runner import toolchains
 from services.runner.check import check_walls
 from services.runtime import redaction
-from services.runtime.connection import url_file
+from services.runtime.connection import connected, url_file
 from services.runtime.hands import RunnerRefused, describe
 from services.runtime.settings import Runner, Settings
-from tests.runner.rig import FILES, rig
+from tests.runner.rig import FILES, Worker, rig
+from tests.standins.github import serve_github
+from tests.support.github import github_settings
 from tests.support.repositories import commit, git, make_repository
+from tests.support.system import running
 
 DECOY = "decoy-4f1c9b27e0a35d68"
 
@@ -67,6 +70,25 @@ async def test_promise_8_no_secret_is_within_reach_of_a_sandbox(tmp_path, monkey
         assert (by_proxy.passed, by_proxy.refused_hosts) == (False, (f"127.0.0.1:{port}",))
 
 
+async def test_promise_8_the_forges_token_reaches_neither_the_sandbox_nor_the_disk(
+    tmp_path, monkeypatch
+):
+    async with serve_github(tmp_path / "hub") as hub:
+        hub.create_repo("acme/widgets", FILES)
+        monkeypatch.setenv("GITHUB_TOKEN", hub.token)
+        settings = github_settings(hub, repo={"setup": "env > ~/seen-by-setup"})
+        async with (
+            running(tmp_path, settings, ("runner",)) as system,
+            connected(system.settings, "executor") as connection,
+        ):
+            worker = Worker(connection, "main", "T-1")
+            await worker.begin(repo="acme/widgets")
+            await worker.output("git fetch; env > ~/seen; git config -l >> ~/seen")
+    files = [path for path in (system.settings.state / "runners").rglob("*") if path.is_file()]
+    assert {"seen", "seen-by-setup"} <= {path.name for path in files}
+    assert not any(redaction.keys_in(path.read_text(errors="replace")) for path in files)
+
+
 async def test_promise_8_a_secret_in_the_repository_is_redacted_before_output_is_cut(tmp_path):
     redaction.remember(DECOY)
     async with rig(tmp_path, {"leak": f"key={DECOY}\n"}) as at:
@@ -115,7 +137,9 @@ async def test_promise_9_a_worker_can_change_only_its_own_branch(tmp_path):
         await worker.output("git checkout -q main; echo 1 > a; git add a; git commit -qm A")
         for command in ("git push origin main", f"git push {at.forge} main:x", "touch /mirror/x"):
             assert not (await worker.run(command)).passed
-        await worker.output("git tag v1")
+        with pytest.raises(RunnerRefused, match=f"HEAD is not on {worker.branch}"):
+            await worker.save()
+        await worker.output(f"git tag v1; git checkout {worker.branch}; git merge main")
         committed = await worker.save()
         header = (await worker.bundle(committed)).partition(b"\n\n")[0].decode().splitlines()
         assert [line for line in header if line[0] not in "#-"] == [

@@ -1,0 +1,27 @@
+"""What the runner remembers of a ticket's directory. It is kept where no worker can write."""
+
+import msgspec
+
+
+class Installed(msgspec.Struct, frozen=True):
+    """What a directory's dependencies were made from."""
+
+    setup: str = ""
+    locks: str = ""
+
+
+class Record(msgspec.Struct, frozen=True):
+    """Commits are empty until known."""
+
+    repo: str
+    branch: str
+    base_commit: str = ""
+    trusted: str = ""
+    origin: str = ""
+    """Someone else's work that the branch began at: a pull request, or a local clone."""
+    pushed: str = ""
+    """The forge's tip of the branch, which every later commit must contain."""
+    taken: str = ""
+    """The latest such tip that the directory has taken in."""
+    committed: str = ""
+    installed: Installed = Installed()
