@@ -68,6 +68,7 @@ class Projection:
                 why=ticket.why,
                 since=ticket.since,
                 pull_request=ticket.pull and ticket.pull.url,
+                pull_thread=ticket.pull and ticket.pull.thread,
                 rounds=ticket.round,
                 runner=ticket.runner,
                 cost=round(ticket.spent.cost, 9),

@@ -51,6 +51,7 @@ CREATE TABLE store.tickets (
     branch VARCHAR,
     requester VARCHAR, strength VARCHAR, thread VARCHAR, outsider BOOLEAN, text_id VARCHAR,
     text VARCHAR, stage VARCHAR, why VARCHAR, since TIMESTAMP, pull_request VARCHAR,
+    pull_thread VARCHAR,
     rounds INTEGER, runner VARCHAR, cost DOUBLE, reported_directly BOOLEAN, state JSON
 );
 CREATE INDEX tickets_by_id ON store.tickets (id);

@@ -63,12 +63,12 @@ def thread(shelf: Shelf, thread_id: str, offset: int) -> Card | None:
     heard = shelf.rows(f"SELECT {TRIGGER_COLUMNS} FROM store.triggers {latest}", thread_id)
     readable = shelf.readable(heard)
     if not (readable or shelf.reads_thread(thread_id)):
-        return None
+        return None if heard else _silent_pull(shelf, thread_id)
     posts = latest.replace("WHERE", "WHERE kind = 'post' AND")
     said = shelf.rows(f"FROM store.effects {posts}", thread_id)
     lines = sorted(heard + said, key=lambda row: row["seq"])
     if not (page := lines[-LINES_A_PAGE:]):
-        return None
+        return _silent_pull(shelf, thread_id)
     first = page[0]["seq"]
     said = [row for row in said if row["seq"] >= first]
     readable = [row for row in readable if row["seq"] >= first]
@@ -82,6 +82,13 @@ def thread(shelf: Shelf, thread_id: str, offset: int) -> Card | None:
         facts |= {"repo": readable[0]["repo"], "audience": readable[0]["audience"]}
     older = first if len(lines) > LINES_A_PAGE else 0
     return replace(card(thread_id, "thread", facts, links=links), next_offset=older)
+
+
+def _silent_pull(shelf: Shelf, thread_id: str) -> Card | None:
+    """The thread of a ticket's pull request, in which nobody has written."""
+    owners = shelf.rows("SELECT id FROM store.tickets WHERE pull_thread = ?", thread_id)
+    links = shelf.ticket_links(row["id"] for row in owners)
+    return card(thread_id, "thread", {}, links=links) if links else None
 
 
 def decision(shelf: Shelf, decision_id: str, offset: int) -> Card | None:
