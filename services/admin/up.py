@@ -4,7 +4,7 @@ import asyncio
 import os
 import sys
 from collections.abc import AsyncIterator, Callable, Coroutine, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from functools import partial
 from typing import Any
 
@@ -29,6 +29,7 @@ from services.runtime.settings import Settings
 CHILDREN: tuple[Role, ...] = ("runner", "watchdog")
 _SECONDS_FOR_A_KILLED_TWIN_TO_GO = 1.5
 _SECONDS_BETWEEN_LOOKS = 0.5
+_SECONDS_FOR_A_USUAL_START = 20
 
 
 class ChildFailed(Problem):
@@ -84,7 +85,7 @@ class _Supervisor:
         self._told: set[str] = set()
 
     def work(self) -> list[Coroutine[Any, Any, None]]:
-        work = [self._keep_looking(), self._keep_expiring()]
+        work = [self._keep_looking(), self._explain_a_slow_start(), self._keep_expiring()]
         # Children first: they start on another core while this one imports.
         for role in sorted(self._roles, key=lambda role: role not in CHILDREN):
             run = partial(self._as_child if role in CHILDREN else self._as_task, role)
@@ -130,6 +131,15 @@ class _Supervisor:
         for sentence in sorted(problems - self._told):
             self._tell(sentence)
         self._told = problems
+
+    async def _explain_a_slow_start(self) -> None:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_SECONDS_FOR_A_USUAL_START):
+                await self.all_ready.wait()
+        if late := [role for role in self._roles if role not in self._were_ready]:
+            self._tell(
+                f"Still starting: {', '.join(late)}. A long log takes a while the first time."
+            )
 
     async def _keep_looking(self) -> None:
         while True:

@@ -1,6 +1,7 @@
 """One attempt at one model. The only module that knows litellm."""
 
 import asyncio
+import gc
 import os
 import re
 import secrets
@@ -68,6 +69,7 @@ def _import() -> Any:
 
     litellm.suppress_debug_info = True
     litellm.telemetry = False
+    gc.freeze()  # Or each full collection would stall every service while it walks these modules.
     return litellm
 
 
