@@ -46,6 +46,7 @@ async def make(round: Round, job: str, report: tools.Report) -> steps.Change | N
         lines=committed.added_lines + committed.removed_lines,
         verified="failed" if base_fails is not None else "passed" if passed else "unchecked",
         base_fails=base_fails,
+        diff=await texts.put(committed.diff),
         passed_commands=await texts.put(passed),
     )
 

@@ -1,5 +1,7 @@
 """The tools that act on the log: recall, search, follow and hand_back."""
 
+from msgspec.structs import replace
+
 from contracts import steps, walls
 from contracts.tickets import Message
 from contracts.triggers import Attachment
@@ -16,6 +18,9 @@ async def recall(assignment: Assignment, call: tools.Recall) -> Result:
     card = await projector.recall(assignment.service.connection, call.id, within, call.offset)
     if card is None:
         return refusal("not_found")
+    fitting = card.text.encode()[: await assignment.room()].decode(errors="ignore")
+    if len(fitting) < len(card.text) and card.kind != "thread":  # That pages by lines.
+        card = replace(card, text=fitting, next_offset=call.offset + len(fitting))
     links = [(link, quoted(link.label)) for link in card.links]
     facts = {name: quoted(fact) for name, fact in card.facts.items()}
     text = quoted(card.text) if card.outsider else card.text

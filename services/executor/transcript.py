@@ -114,7 +114,7 @@ class Conversation:
     def compact(self, step: steps.Compacted, text: str) -> None:
         kept = set(step.kept)
         self.entries = [
-            *(each for each in self.entries if each.step in kept),
+            *(each for each in self.entries if each.request and each.step in kept),
             entry(step.upto, user(text)),
             *(each for each in self.entries if each.step > step.upto),
         ]

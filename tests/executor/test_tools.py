@@ -80,7 +80,7 @@ async def test_long_output_leaves_its_ends_and_an_id_that_pages_the_rest(tmp_pat
         return call("recall", id=found[1], offset=int(found[2]))
 
     script = [shell("seq 20000"), read_on, shell("head -c 30000000 /dev/urandom"), "Done."]
-    async with working(tmp_path, script) as rig:
+    async with working(tmp_path, script, worker={"window": 24_000}) as rig:
         await rig.ask()
         shown = rig.calls[1].news
         assert "\n1\n2\n" in shown
@@ -88,7 +88,7 @@ async def test_long_output_leaves_its_ends_and_an_id_that_pages_the_rest(tmp_pat
         assert "\n2000\n" not in shown
         assert "\n2000\n" in rig.calls[2].news
         assert "more from offset" in rig.calls[2].news
-        assert max(len(each.news.encode()) for each in rig.calls) < 30_000
+        assert max(len(each.news.encode()) for each in rig.calls) < 10_000
 
 
 async def test_another_thread_is_found_and_followed_for_context_alone(tmp_path):

@@ -209,7 +209,7 @@ class ScriptedModel:
                 f"This model's maximum context length is {self.window} tokens. However, you "
                 f"requested {tokens} tokens. Please reduce the length of the messages.",
             )
-        if why := _malformed(request):
+        if why := malformed(request):
             self.refusals.append(why)
             return Fault(400, why)
         return None
@@ -260,7 +260,7 @@ def shared_prefix(one, other):
     return low
 
 
-def _malformed(request):
+def malformed(request):
     body = request.body
     thinks = "deepseek" in body["model"] and body.get("thinking", {}).get("type") != "disabled"
     if thinks and body.get("tool_choice") not in (None, "auto", "none"):

@@ -1,0 +1,117 @@
+"""Work that nobody asked for, a changed policy, and a change of runner or executor."""
+
+import asyncio
+
+from contracts import ids
+from contracts.effects import Publish
+from contracts.steps import Began, JobEnded, Replied
+from services.admin.credentials import password
+from services.admin.roles import run_role
+from services.runtime.connection import runner_user
+from services.sources.registry import open_config
+from tests.executor.rig import FIX, VERIFY, a_sleep, living, working
+from tests.standins.model import decide, report, shell
+from tests.support.system import free_address, write_config
+from tests.support.values import TEAMMATE
+
+RULE = {"name": "quiet-fix", "when": "Someone describes a bug.", "then": "Fix it if it is small."}
+PROACTIVE = {"mode": "auto", "gather_seconds": 0, "rules": [RULE]}
+
+
+async def test_promise_11_proactive_work_speaks_only_with_a_verified_change(tmp_path):
+    scripts = {
+        "T-1": ["It does not reproduce."],
+        "T-2": [shell("touch guess"), "Perhaps fixed."],
+        "T-3": [report("question", "Which bug?")],
+        "T-4": [shell(FIX), "Fixed."],
+    }
+
+    def script(request):
+        [steps] = [steps for name, steps in scripts.items() if f"# Ticket {name}" in request.text]
+        return steps[min(request.turn, len(steps) - 1)]
+
+    chats = [{"id": "oc_team", "repo": "widgets", "read": "all"}]
+    options = {
+        "feishu": {"api_url": f"http://{free_address()}", "allow": ["ou_lead"], "chats": chats},
+        "roles": ("router", "dispatcher", "executor", "runner"),
+    }
+    async with working(
+        tmp_path, script, repo={"verify": VERIFY}, policy=PROACTIVE, **options
+    ) as rig:
+        rig.model.router = decide("accept", rules=["quiet-fix"])
+        for name in scripts:
+            grumble = {"thread": f"feishu:{name}", "scope": "oc_team", "addressed": "nobody"}
+            await rig.send(f"{name[-1] * 9} is broken", actor=TEAMMATE, **grumble)
+            await rig.stage("waiting" if name == "T-4" else "dropped", name)
+        assert [effect.ticket for effect in rig.system.ordered(object)] == ["T-4"]
+        assert rig.system.ordered(Publish)[0].change.verified == "passed"
+        assert "Then: Fix it if it is small." in rig.calls[0].text
+        assert "Nobody asked for this" in rig.calls[0].text
+
+
+async def test_a_changed_policy_reaches_a_waiting_worker_without_waking_it(tmp_path):
+    async with working(tmp_path, [report("question", "Which?"), "Done."]) as rig:
+        await rig.ask()
+        rig.system.configure(team={"delivery": "Always add a changelog entry."})
+        await rig.until(lambda: rig.ticket.unheard)
+        assert len(rig.calls) == 1
+        await rig.ask("The first")
+        assert "Always add a changelog entry." in rig.calls[1].news
+
+
+async def test_a_moved_ticket_keeps_its_commits_and_is_told_what_it_lost(tmp_path):
+    sleep = a_sleep()
+    script = [
+        shell(FIX),
+        "Fixed.",
+        shell(f"touch unsaved; {sleep}"),
+        report("waiting", ""),
+        shell("ls; cat app.py"),
+        "Moved.",
+    ]
+    issued = open_config(write_config(tmp_path, {})).settings
+    password(issued, runner_user("other"))
+    async with working(tmp_path, script) as rig:
+        await rig.ask()
+        await rig.say("More")
+        await rig.until(lambda: living(sleep))
+        await rig.say("Take your time")
+        await rig.stage("waiting")
+
+        rig.system.configure(runner={"name": "other"})
+        other = tmp_path / "other.toml"
+        other.write_text(rig.system.config_path.read_text())
+        rig.system.configure(runner={})
+        running = asyncio.create_task(run_role("runner", open_config(other), lambda _: None))
+        try:
+            await rig.system.order("move", "T-1", "other")
+            assert await rig.reply(1) == "Moved."
+            await rig.until(lambda: not living(sleep))
+        finally:
+            running.cancel()
+            await asyncio.wait([running])
+        assert rig.system.of(Began)[-1].runner == "other"
+        assert len(rig.system.of(JobEnded)) == 1
+        assert "built anew" in rig.calls[-1].text
+        assert "a + b" in rig.calls[-1].news
+        assert "unsaved" not in rig.calls[-1].news
+
+
+async def test_a_stale_twins_step_is_applied_and_not_doubled(tmp_path):
+    async with working(tmp_path, [shell("echo own >> count"), "Done."]) as rig:
+        rig.model.stall("worker")
+        await rig.say()
+        await rig.until(lambda: rig.calls)
+        log, texts = await rig.system.as_role("executor")
+        arguments = '{\\"command\\": \\"echo twin >> count\\"}'
+        text = await texts.put(
+            f'{{"calls": [{{"id": "c", "name": "shell", "arguments": "{arguments}"}}]}}'
+        )
+        steps = rig.ticket.steps
+        await log.append(
+            Replied(id=ids.step_id("T-1", steps + 1), ticket="T-1", text=text, saw=steps)
+        )
+        rig.model.release()
+
+        await rig.reply()
+        assert rig.delivered("count") == "twin"
