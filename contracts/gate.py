@@ -10,14 +10,11 @@ from contracts.envelope import Value
 from contracts.policy import Policy, Rule, Scope, Standing, mandate_stands, standing
 from contracts.state import State, Unrouted
 from contracts.tickets import Ticket
-from contracts.triggers import SPOKEN, Trigger, What
+from contracts.triggers import SPOKEN, Trigger
 
 Footing = Literal["request", "steering", "candidate"]
 """Why a trigger is assessed: an allowed person asks, a teammate speaks of a ticket, or a rule
 could apply. It bounds what the model may decide."""
-
-RULES_READ: tuple[What, ...] = ("message", "issue", "pull", "ci")
-"""What a rule applies to when it does not say."""
 
 
 class Refuse(Value, frozen=True):
@@ -198,9 +195,8 @@ def _goes_on(ticket: Ticket, request: Trigger) -> bool:
     """Whether a request in the ticket's thread is more of that work, with no need to ask."""
     if request.what == "assignment":
         # One that comes from elsewhere, and only reports to this thread, is work of its own.
-        visiting = request.source != ids.split_thread(request.thread)[0]
         same = (ticket.origin.source, ticket.origin.scope) == (request.source, request.scope)
-        if ticket.ended or (visiting and not same):
+        if ticket.ended or (request.is_visiting and not same):
             return False
     # Proactive work that has said nothing may yet be dropped in silence.
     return ticket.mandate.strength == "explicit" or ticket.has_spoken
@@ -227,8 +223,6 @@ def _unclaimed(
 ) -> Verdict:
     if who == "outsider" and not scope.outsiders:
         return Refuse("its author is an outsider")
-    if trigger.command:
-        return Refuse("it is a command from an outsider or a bot, or for someone else")
     verdict = _candidate(policy, scope, trigger, who)
     if who == "teammate" and trigger.addressed == "agent" and not trigger.actor.bot:
         within = walls.of_thread(state, trigger, explicit=False)
@@ -244,13 +238,7 @@ def _candidate(policy: Policy, scope: Scope, trigger: Trigger, who: Standing) ->
         return Refuse("it does not address the agent")
     if trigger.what == "message" and trigger.addressed == "others":
         return Refuse("it addresses only someone else")
-    rules = tuple(
-        rule
-        for rule in policy.rules
-        if rule.mode != "off"
-        and trigger.what in (rule.on or RULES_READ)
-        and (not rule.repos or trigger.repo in rule.repos)
-    )
+    rules = tuple(r for r in policy.rules if r.applies(trigger.what, trigger.source, trigger.repo))
     if not rules or trigger.what in ("edit", "assignment"):
         return Refuse("it does not address the agent, and no rule could apply")
     return Assess(who, "candidate", rules)

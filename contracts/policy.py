@@ -11,6 +11,8 @@ Standing = Literal["allowed", "teammate", "outsider"]
 Strength = Literal["explicit", "inferred"]
 
 ANY_SCOPE = "*"
+RULES_READ: tuple[What, ...] = ("message", "issue", "pull", "ci")
+"""What a rule applies to when it does not say."""
 
 
 class Scope(Value, frozen=True, kw_only=True):
@@ -38,7 +40,16 @@ class Rule(Value, frozen=True, kw_only=True):
     version: str
     """Changes with the rule's words."""
     on: tuple[What, ...] = ()
+    sources: tuple[str, ...] = ()
     repos: tuple[str, ...] = ()
+
+    def applies(self, what: What, source: str, repo: str) -> bool:
+        return (
+            self.mode != "off"
+            and what in (self.on or RULES_READ)
+            and (not self.sources or source in self.sources)
+            and (not self.repos or repo in self.repos)
+        )
 
 
 class Budgets(Value, frozen=True, kw_only=True):

@@ -95,3 +95,8 @@ class Trigger(Event, frozen=True, kw_only=True):
     runner: str = ""
     references: tuple[str, ...] = ()
     """Ticket ids and linked threads that the text names."""
+
+    @property
+    def is_visiting(self) -> bool:
+        """It only reports to its thread, as a schedule does: its author has no account there."""
+        return not self.thread.startswith(f"{self.source}:")

@@ -2,6 +2,7 @@
 
 from msgspec.structs import replace
 
+from contracts import ids
 from contracts.dispatches import Stage, Why
 from contracts.effects import Publish, Purpose, Settled
 from contracts.phrases import Phrase, phrase
@@ -117,12 +118,14 @@ def _still_waits(plan: Plan, report: Reported) -> bool:
 
 
 def _publish(plan: Plan, report: Reported, change: Change) -> None:
-    ticket = plan.ticket
+    ticket, origin = plan.ticket, plan.ticket.origin
+    # A merge must not close an issue that the work only reports to.
+    asked_at = ids.thread_id(origin.source, origin.scope) if origin.is_visiting else origin.thread
     plan.move("waiting", "delivering")
     plan.order(
         Publish(
             id=plan.effect_id(change.commit),
-            thread=ticket.origin.thread,
+            thread=asked_at,
             ticket=ticket.id,
             repo=ticket.repo,
             branch=ticket.branch,
@@ -160,7 +163,7 @@ def _conclude(plan: Plan, report: Reported) -> None:
             notes=_notes(ticket, report, asker),
             details="" if report.change and ticket.pull else report.details,
             options=report.options,
-            mention=asker.actor if purpose == "question" else None,
+            mention=asker.actor if purpose == "question" and not asker.is_visiting else None,
             pictures=report.pictures,
             remarks=report.remarks if in_review else (),
         )

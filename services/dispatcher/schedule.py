@@ -181,7 +181,10 @@ def _wake(moment: Moment, ticket: Ticket) -> Iterator[Dispatch]:
 def _confirmation_time(moment: Moment, ticket: Ticket) -> float:
     """When those who wait should hear that it takes a while; 0 if they need not."""
     under_way = ticket.stage in ("queued", "working", "waiting") and ticket.why != "delivering"
-    if ticket.confirmed or not under_way or not (asks := ticket.asks()) or not may_speak(ticket):
+    if ticket.confirmed or not under_way:
+        return 0.0
+    asks = [each for each in ticket.asks() if not triggers_of([each])[0].is_visiting]
+    if not (asks and may_speak(ticket)):
         return 0.0
     return asks[0].time + moment.settings.workers.confirm_after_seconds
 

@@ -155,6 +155,7 @@ class Rule(Section, frozen=True, kw_only=True):
     then: Annotated[str, Meta(min_length=1)]
     mode: Mode | None = None
     on: tuple[What, ...] = ()
+    sources: tuple[str, ...] = ()
     repos: tuple[str, ...] = ()
 
 
@@ -241,6 +242,11 @@ class Settings(Section, frozen=True, kw_only=True):
     @property
     def state(self) -> Path:
         return Path(self.state_dir)
+
+    @property
+    def only_repo(self) -> str:
+        """The repository that need not be named; empty unless there is exactly one."""
+        return self.repos[0].name if len(self.repos) == 1 else ""
 
     def repo(self, name: str) -> Repo | None:
         return next((repo for repo in self.repos if repo.name == name), None)

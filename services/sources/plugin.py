@@ -7,7 +7,10 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
+from msgspec import Struct
+
 from contracts.policy import Access
+from contracts.triggers import Audience
 from services.runtime.config import Config
 from services.runtime.settings import Settings
 from services.sources.protocol import Source
@@ -31,6 +34,14 @@ class SetUp:
     """Environment variables; never written to the configuration."""
 
 
+class Venue(Struct, frozen=True):
+    """A thread that can be posted to unprompted. `repo` is empty if it belongs to none."""
+
+    thread: str
+    audience: Audience
+    repo: str = ""
+
+
 @dataclass(frozen=True, kw_only=True)
 class Plugin:
     name: str
@@ -47,6 +58,8 @@ class Plugin:
     """Called only when `access` gave something."""
     secrets: Callable[[Settings, str], Sequence[str]] = lambda settings, role: ()
     """The environment variables that a role needs for it."""
+    venue: Callable[[Settings, str], Venue | None] = lambda settings, given: None
+    """The thread that an id or link names, if it is one of this source's: for a schedule."""
     recognise: Callable[[str], str | None] = lambda remote_url: None
     """A repository's name, if this URL of a git remote is at this forge."""
     set_up: Callable[[Dialogue, Sequence[str]], Awaitable[SetUp]] | None = None

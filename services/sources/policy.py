@@ -30,6 +30,7 @@ def build(settings: Settings) -> tuple[Policy, Wording]:
             mode="off" if written.mode == "off" else rule.mode or written.mode,
             version=_version(wording.rules[rule.name]),
             on=rule.on,
+            sources=rule.sources,
             repos=rule.repos,
         )
         for rule in written.rules

@@ -14,7 +14,7 @@ from contracts.problems import Problem
 from services.runtime import config, redaction
 from services.runtime.config import Config, Extensions
 from services.runtime.settings import Model, Repo, Settings
-from services.sources.plugin import Plugin
+from services.sources.plugin import Plugin, Venue
 from services.sources.protocol import Forge, Refused, Source
 
 
@@ -48,6 +48,10 @@ def access(settings: Settings) -> dict[str, Access]:
             if by_source.setdefault(name, granted) is not granted:
                 raise Problem(f"two sources are named `{name}`")
     return by_source
+
+
+def venue(settings: Settings, given: str) -> Venue | None:
+    return next(filter(None, (plugin.venue(settings, given) for plugin in plugins())), None)
 
 
 def secret_names(settings: Settings, role: Role) -> list[str]:
@@ -88,4 +92,8 @@ def _check(settings: Settings) -> None:
     for repo in settings.repos:
         if repo.forge not in forges:
             raise Problem(f"the forge of `{repo.name}` must be one of {', '.join(forges)}")
-    access(settings)
+    sources = access(settings)
+    for rule in settings.policy.rules:
+        if unknown := next((name for name in rule.sources if name not in sources), None):
+            known = ", ".join(sources)
+            raise Problem(f"the rule `{rule.name}` names `{unknown}`, which is not one of {known}")

@@ -28,6 +28,7 @@ async def work_off(rig, label, triggers):
     await rig.system.order("resume")
     await rig.system.until(lambda: not rig.system.state.unrouted, 600)
     seconds, cpu = time.perf_counter() - began, time.process_time() - cpu
+    rig.system.events.clear()  # The rig searches them for each outcome.
     print(
         f"{label}: {len(triggers) / seconds:,.0f} a second "
         f"({cpu / len(triggers) * 1e6:,.0f} µs of CPU each)"

@@ -30,6 +30,7 @@ UNADDRESSED = {"addressed": "nobody", "actor": TEAMMATE}
         (policy_with(a_rule("off")), UNADDRESSED, "no rule could apply"),
         (policy_with(a_rule(on=("ci",))), UNADDRESSED, "no rule could apply"),
         (policy_with(a_rule(repos=("acme/other",))), UNADDRESSED, "no rule could apply"),
+        (policy_with(a_rule(sources=("chat",))), UNADDRESSED, "no rule could apply"),
         (policy_with(a_rule()), {"addressed": "others"}, "only someone else"),
         (policy_with(a_rule()), {"what": "ci", "verdict": "passed"}, "concerns no ticket"),
         (policy_with(), {"command": "stop", **UNADDRESSED}, "thread with no ticket"),

@@ -6,7 +6,7 @@ from contracts.problems import Problem
 from services.runtime.config import Config
 from services.runtime.settings import Settings
 from services.sources.feishu.settings import DIRECT, NAME, Feishu
-from services.sources.plugin import Dialogue, Plugin, SetUp
+from services.sources.plugin import Dialogue, Plugin, SetUp, Venue
 from services.sources.protocol import Source
 
 _FIND_IDS = "take it out, and `superagent doctor` lists the ids"
@@ -41,6 +41,13 @@ def _secrets(settings: Settings, role: str) -> list[str]:
     return section.secret_names(receiving=role == "ingest") if role in ("ingest", "courier") else []
 
 
+def _venue(settings: Settings, given: str) -> Venue | None:
+    section: Feishu | None = settings.sources.get(NAME)
+    found = re.fullmatch(rf"{NAME}:(oc_[\w-]+)/om_[\w-]+", given)
+    chat = section.chat(found[1]) if section and found else None
+    return Venue(given, "group", chat.repo) if chat else None
+
+
 async def _set_up(dialogue: Dialogue, repos: Sequence[str]) -> SetUp:
     from services.sources.feishu.set_up import set_up
 
@@ -48,5 +55,11 @@ async def _set_up(dialogue: Dialogue, repos: Sequence[str]) -> SetUp:
 
 
 PLUGIN = Plugin(
-    name=NAME, section=Feishu, access=_access, open=_open, secrets=_secrets, set_up=_set_up
+    name=NAME,
+    section=Feishu,
+    access=_access,
+    open=_open,
+    secrets=_secrets,
+    venue=_venue,
+    set_up=_set_up,
 )

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from contracts import ids
 from contracts.triggers import Pull
 from services.sources.forges.shapes import PullRequest
+from services.sources.plugin import Venue
 
 _NUMBER = r"([1-9][0-9]{0,8})(?![\w-])"
 _SHORT_LINK = re.compile(rf"(?<![\w/&#.-])([\w.-]++/[\w.-]++)?#{_NUMBER}", re.ASCII)
@@ -41,6 +42,11 @@ def linked(text: str, written_in: str, web_url: str, repos: Iterable[str]) -> li
     named = (*re.findall(page, text, re.ASCII), *_SHORT_LINK.findall(text))
     found = ((known.get((repo or written_in).lower()), number) for repo, number in named)
     return [Place(repo, int(number)) for repo, number in found if repo]
+
+
+def venue(source: str, web_url: str, repos: Iterable[str], given: str) -> Venue | None:
+    found = linked(given.removeprefix(f"{source}:"), "", web_url, repos)
+    return Venue(found[0].thread(source), "forge", found[0].repo) if len(found) == 1 else None
 
 
 def is_pull_page(url: str) -> bool:

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from contracts.policy import Access
 from services.runtime.config import Config
 from services.runtime.settings import Settings
-from services.sources.forges.settings import access
+from services.sources.forges.settings import access, repos_at
 from services.sources.github import settings as github
 from services.sources.github.settings import NAME, GitHubSection, section_of
-from services.sources.plugin import Dialogue, Plugin, SetUp
+from services.sources.plugin import Dialogue, Plugin, SetUp, Venue
 from services.sources.protocol import Source
 
 _REMOTE = re.compile(
@@ -43,6 +43,12 @@ def _secrets(settings: Settings, role: str) -> list[str]:
     return []
 
 
+def _venue(settings: Settings, given: str) -> Venue | None:
+    from services.sources.forges import places
+
+    return places.venue(NAME, section_of(settings).web_url, repos_at(NAME, settings), given)
+
+
 def _recognise(remote_url: str) -> str | None:
     """`GH_HOST` names an Enterprise Server, as it does for GitHub's own command line."""
     found = _REMOTE.fullmatch(remote_url.strip())
@@ -63,6 +69,7 @@ PLUGIN = Plugin(
     access=_access,
     open=_open,
     secrets=_secrets,
+    venue=_venue,
     recognise=_recognise,
     set_up=_set_up,
 )

@@ -1,9 +1,10 @@
+from contracts import ids
 from contracts.policy import ANY_SCOPE, Access, Scope
 from contracts.problems import Problem
 from services.runtime.config import Config
 from services.runtime.settings import Settings
-from services.sources.local.source import NAME, OPERATOR, LocalSource
-from services.sources.plugin import Plugin
+from services.sources.local.source import NAME, OPERATOR, THREAD_NAME, LocalSource
+from services.sources.plugin import Plugin, Venue
 
 
 def _access(settings: Settings) -> dict[str, Access]:
@@ -17,4 +18,9 @@ def _open(config: Config) -> list[LocalSource]:
     return [LocalSource(config)]
 
 
-PLUGIN = Plugin(name=NAME, is_forge=True, access=_access, open=_open)
+def _venue(settings: Settings, given: str) -> Venue | None:
+    source, name = ids.split_thread(given)
+    return Venue(given, "group") if source == NAME and THREAD_NAME.fullmatch(name) else None
+
+
+PLUGIN = Plugin(name=NAME, is_forge=True, access=_access, open=_open, venue=_venue)

@@ -1,6 +1,5 @@
 """Asking through the local source, as the operator."""
 
-import re
 import secrets
 from contextlib import suppress
 
@@ -12,16 +11,15 @@ from contracts import ids
 from contracts.problems import Problem
 from services.runtime.connection import request
 from services.runtime.settings import Settings
-from services.sources.local.source import NAME, Said
+from services.sources.local.source import NAME, THREAD_NAME, Said
 
 MAX_CHARACTERS = 100_000
-_THREAD_NAME = re.compile(r"[\w.-][\w .-]{0,79}")
 
 
 def local_thread(name: str) -> str:
     """Takes a thread's name or its id."""
     name = name.removeprefix(f"{NAME}:")
-    if not _THREAD_NAME.fullmatch(name):
+    if not THREAD_NAME.fullmatch(name):
         raise Problem("A thread's name has up to 80 letters, digits, spaces, dots and dashes.")
     return ids.thread_id(NAME, name)
 

@@ -1,5 +1,7 @@
 """Replies need no sending: `say --wait` and the panel read them from the log."""
 
+import re
+
 import msgspec
 
 from contracts import ids
@@ -9,6 +11,7 @@ from services.runtime.settings import Repo
 from services.sources.protocol import Forge, Incoming, Intake, Outgoing, Remote, Source
 
 NAME = "local"
+THREAD_NAME = re.compile(r"[\w.-][\w .-]{0,79}")
 OPERATOR = Actor(id="operator", name="operator", teammate=True)
 
 
@@ -44,7 +47,6 @@ class LocalSource(Source):
 
     async def complete(self, delivery: bytes, intake: Intake) -> list[Incoming]:
         said = msgspec.json.decode(delivery, type=Said)
-        repos = self._config.settings.repos
         trigger = Trigger(
             id=said.trigger_id,
             source=NAME,
@@ -53,7 +55,7 @@ class LocalSource(Source):
             audience="group",
             actor=OPERATOR,
             addressed="agent",
-            repo=said.repo or (repos[0].name if len(repos) == 1 else ""),
+            repo=said.repo or self._config.settings.only_repo,
         )
         return [Incoming(trigger, said.text)]
 

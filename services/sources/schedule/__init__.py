@@ -1,0 +1,1 @@
+"""Requests that come round by the clock."""
