@@ -28,7 +28,7 @@ async def evaluate(*, corrections: bool = False, json: Json = False) -> None:
     async with borrowed_broker(settings) as connection:
         cases += await evaluation.corrections(connection, *build(settings))
     if not cases:
-        raise Problem("No decision is marked yet: mark some as right or wrong in the panel.")
+        raise Problem("No decision is marked yet: use `superagent mark ID right|wrong`.")
     model, scenes = settings.models.router, [case.scene for case in cases]
     print_note(f"Estimate: {await rehearsal.estimate(model, scenes)}.")
     judgements, bill = await rehearsal.rehearse(model, scenes)

@@ -94,6 +94,10 @@ async def _conclude(round: Round, job: str, report: tools.Report, saw: int) -> N
     if transcript.last_surprise > saw:
         raise Objection(Result(said("news")))
     if report.state == "ready":
+        # A round that a person began must not drop a reminder by oversight.
+        minutes_left = (earlier.until - time.time()) / 60 if earlier else 0
+        if minutes_left > 0 and assignment.ticket.asks() and not is_silent:
+            round.object_once("reminder", said("reminder_stands", minutes=minutes_left))
         await _let_jobs_end(round, saw)
     for each in (
         list(transcript.delegates) if report.state == "question" else assignment.ticket.jobs

@@ -1,5 +1,6 @@
 """`replay --policy`."""
 
+import asyncio
 import json
 
 import pytest
@@ -15,6 +16,7 @@ from services.cli.what_if import what_if
 from services.router.choices import Choice
 from tests.router.desk import a_rule, policy_with
 from tests.router.rig import BUGS, each_item, in_chat, items_of, policy, routing
+from tests.support.processes import superagent
 from tests.support.system import write_config
 from tests.support.values import OUTSIDER, REPO, TEAMMATE
 
@@ -61,8 +63,9 @@ async def test_the_model_is_asked_only_after_an_estimate_and_nothing_is_written(
         rig.model.router = each_item(lambda i: "accept" if "blank" in i["text"] else "ignore")
         events, calls = len(rig.system.events), len(rig.calls)
 
-        await what_if(proposal, assess=False, yes=False, json=False)
-        assert "2 of 3 triggers would go differently." in capsys.readouterr().out
+        words = (rig.system.config_path, "replay", "--policy", proposal)
+        free = await asyncio.to_thread(superagent, *words)
+        assert "2 of 3 triggers would go differently." in free.stdout, free.stderr
 
         with pytest.raises(Problem, match="add --yes"):
             await what_if(proposal, assess=True, yes=False, json=True)

@@ -103,3 +103,16 @@ async def test_a_reminder_that_is_asked_for_in_a_thread_comes_there_after_a_rest
         await rig.system.start("executor", "dispatcher")
         assert await rig.reply(1) == "Release!"
         assert rig.calls[1].time >= rig.reports[0].until
+
+
+async def test_another_question_in_the_thread_does_not_drop_the_reminder_by_oversight(tmp_path):
+    script = [
+        report("waiting", "I will remind you.", minutes=600),
+        report("ready", "It is version 3."),
+        report("waiting", "It is version 3.", minutes=599),
+    ]
+    async with working(tmp_path, script) as rig:
+        await rig.ask("Remind me tonight to release")
+        assert await rig.ask("Which version is it?") == "It is version 3."
+        assert "`ready` would cancel that" in rig.calls[2].news
+        assert rig.ticket.stage == "waiting"

@@ -3,7 +3,6 @@
 from functools import partial
 from typing import Any
 
-from contracts.gate import RULES_READ
 from contracts.state import State
 from contracts.tickets import Ticket
 from contracts.triggers import Actor
@@ -34,11 +33,9 @@ def open_pull(ticket: Ticket) -> Place | None:
     return Place(ticket.repo, ticket.pull.number) if ticket.pull and is_open else None
 
 
-def rules_read_ci(state: State, repo: str) -> bool:
-    return any(
-        rule.mode != "off" and "ci" in (rule.on or RULES_READ) and repo in (rule.repos or (repo,))
-        for rule in (state.policy.rules if state.policy else ())
-    )
+def rules_read_ci(state: State, source: str, repo: str) -> bool:
+    rules = state.policy.rules if state.policy else ()
+    return any(rule.applies("ci", source, repo) for rule in rules)
 
 
 async def read_checked(talk: Conversation, seen: Checked) -> list[Incoming]:
@@ -95,7 +92,7 @@ async def _of_ticket(talk: Conversation, ticket: Ticket, commit: str) -> list[In
 
 async def _of_default_branch(talk: Conversation, seen: Checked) -> list[Incoming]:
     site, repo = talk.site, talk.repo
-    if not rules_read_ci(talk.intake.state, repo):
+    if not rules_read_ci(talk.intake.state, talk.site.name, repo):
         return []
     branch = (await site.repository(repo)).default_branch
     if branch not in seen.branches or await site.tip(repo, branch) != seen.commit:

@@ -177,7 +177,7 @@ class Poller:
                 heads.append((ticket.branch, pull.head.sha))
                 if pull.mergeable is False:
                     standing[Moved(repo=repo, branch=ticket.branch)] = pull.head.sha
-        if builds.rules_read_ci(state, repo):
+        if builds.rules_read_ci(state, self._site.name, repo):
             branch = (await site.repository(repo)).default_branch
             heads.append((branch, await site.tip(repo, branch)))
         for branch, commit in heads:
