@@ -52,7 +52,7 @@ async def up(*, without: list[Service] | None = None) -> int | None:
 
 
 async def serve(
-    role: Service | Literal["broker"],
+    role: Literal[Service, "broker"],
     /,
     *,
     metrics: str | None = None,

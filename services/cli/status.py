@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections import Counter
 from typing import TYPE_CHECKING, Any
 
 from contracts.problems import Problem
@@ -75,7 +76,11 @@ async def _health(connection: "Client", settings: "Settings") -> dict[str, Any]:
     problems = [_absence(role, alive) for role in roles if role not in ready]
     if "runner" in ready:
         problems += [f"The runner {name} is offline." for name in offline]
-    problems += [f"{each.role}: {problem}" for each in alive for problem in each.problems]
+    tellers = Counter(problem for each in alive for problem in each.problems)
+    for each in alive:  # What several say, such as of the configuration, is said once.
+        problems += [
+            said if tellers[said] > 1 else f"{each.role}: {said}" for said in each.problems
+        ]
     return {
         "ready": ready >= set(roles),
         "services": [
