@@ -47,6 +47,7 @@ def connect(file: Path, *, read_only: bool = False) -> Connection:
         "threads": min(4, os.cpu_count() or 1),
         "memory_limit": f"{max(2**29, memory // 4)}B",
         "temp_directory": "",
+        "checkpoint_threshold": "64MiB",
         "python_enable_replacements": False,
     }
     try:

@@ -16,6 +16,7 @@ from projections.batch import Batch, Row
 from projections.links import page_of
 
 DOCUMENTS_PER_EVENT = 4
+"""The first is a trigger's text, the others a ticket's."""
 
 _MESSAGE_STATES: dict[effects.Outcome, str] = {
     "done": "sent",
@@ -242,7 +243,7 @@ def _opened(batch: Batch, seq: int, event: decisions.Decided, ticket: Ticket) ->
         },
     )
     place = _place_of_ticket(ticket, event.time, direct=ticket.origin.audience == "direct")
-    _index(batch, seq, {**place, "outsider": outsider}, ticket.title)
+    _index(batch, seq, {**place, "outsider": outsider}, "", ticket.title)
 
 
 def _reported(batch: Batch, seq: int, report: steps.Reported, state: State) -> None:
@@ -255,7 +256,7 @@ def _reported(batch: Batch, seq: int, report: steps.Reported, state: State) -> N
     direct = any(trigger.audience == "direct" for trigger in heard)
     batch.change("tickets", ticket.id, reported_directly=direct)
     place = _place_of_ticket(ticket, report.time, direct=direct)
-    _index(batch, seq, place, report.title, report.message, report.details)
+    _index(batch, seq, place, "", report.title, report.message, report.details)
 
 
 def _dispatched(batch: Batch, seq: int, event: dispatches.Dispatched, _state: State) -> None:

@@ -1,63 +1,93 @@
 """Finds tickets and messages by their words, ranked by BM25, or by an id or link."""
 
+import math
+
 from contracts.cards import Card, Hit
 from contracts.excerpts import first_words
 from contracts.walls import Walls
 from projections import database, terms
+from projections.batch import Row
 from projections.database import Connection, among
 from projections.recall import recall
+from projections.rows import DOCUMENTS_PER_EVENT
 from projections.shelf import moment
 
 MOST_HITS = 100
 _MOST_TERMS = 24
 _EXCERPT_CHARACTERS = 200
 _CHARACTERS_BEFORE_MATCH = 40
-
-# A text with more of the terms beats one that repeats a few; a ticket beats talk about it.
-_RANKING = """
-WITH matched AS MATERIALIZED (
-    SELECT term, document, weight FROM store.postings WHERE term IN ({terms})
-), rarity AS (
-    SELECT term, ln(1 + (SELECT count(*) FROM store.documents) / count(*)) AS rarity
-    FROM matched GROUP BY term
-), scored AS (
-    SELECT document, sum((rarity * 100)::INTEGER * (weight::INTEGER + 100)) AS score
-    FROM matched JOIN rarity USING (term) GROUP BY document
-)
-SELECT number FROM scored JOIN store.documents ON number = document
-WHERE {within}
-ORDER BY score * if(kind = 'ticket', 5, 4) DESC, number DESC
-LIMIT ?
-"""
+_CANDIDATES_A_HIT = 10
+"""Some are beyond the walls, and several may be of one ticket."""
 
 
 def search(connection: Connection, query: str, walls: Walls | None, limit: int) -> list[Hit]:
     query, limit = query.strip()[:1_000], max(1, min(limit, MOST_HITS))
-    if card := recall(connection, query, walls):
+    if len(query.split()) == 1 and (card := recall(connection, query, walls)):
         return [_named(card)]
-    if not (wanted := terms.of_query(query)[:_MOST_TERMS]):
+    wanted = terms.of_query(query)[:_MOST_TERMS]
+    if not (rarities := _rarities(connection, wanted)):
         return []
-    within, parameters = _within(walls)
-    sql = _RANKING.format(
-        terms=", ".join(["(hash(?) >> 32)::UINTEGER"] * len(wanted)), within=within
+    # To test each match against the walls costs as much as the ranking, and is seldom needed.
+    most = limit * _CANDIDATES_A_HIT
+    best = _ranked(connection, rarities, None, most)
+    hits = _hits(connection, _documents(connection, best, walls), wanted, limit)
+    if walls and len(hits) < limit and len(best) == most:
+        best = _ranked(connection, rarities, walls, most)
+        hits = _hits(connection, _documents(connection, best, walls), wanted, limit)
+    return hits
+
+
+def _rarities(connection: Connection, wanted: list[str]) -> dict[int, int]:
+    """By the term's hash. One condition for each: DuckDB then skips whole runs of other terms."""
+    if not wanted:
+        return {}
+    each = (
+        "SELECT any_value(term), count(*) FROM store.postings WHERE term = (hash(?) >> 32)::UINT32"
     )
-    # Several documents may be of one ticket.
-    ranked = connection.execute(sql, [*wanted, *parameters, 4 * limit]).fetchall()
-    if not ranked:
-        return []
-    numbers = ", ".join(str(number) for (number,) in ranked)
-    found = database.select(connection, f"FROM store.documents WHERE number IN ({numbers})")
-    documents = {row["number"]: row for row in found}
-    texts = database.texts(connection, (row["text_id"] for row in found))
-    hits: dict[str, Hit] = {}
-    for (number,) in ranked:
-        row = documents[number]
-        if row["id"] in hits or len(hits) == limit:
-            continue
+    counts = connection.execute(" UNION ALL ".join([each] * len(wanted)), wanted).fetchall()
+    [(documents,)] = connection.execute("SELECT count(*) FROM store.documents").fetchall()
+    return {term: round(100 * math.log1p(documents / count)) for term, count in counts if count}
+
+
+def _ranked(
+    connection: Connection, rarities: dict[int, int], walls: Walls | None, most: int
+) -> list[int]:
+    """A text with more of the terms beats one that repeats a few; a ticket beats talk about it."""
+    matches = " UNION ALL ".join(
+        f"SELECT document, {rarity} * (weight::INTEGER + 100) AS score "
+        f"FROM store.postings WHERE term = {term}::UINT32"
+        for term, rarity in rarities.items()
+    )
+    within, parameters = _within(walls)
+    readable = f"WHERE document IN (SELECT number FROM store.documents WHERE {within})"
+    sql = f"""
+        SELECT document FROM ({matches}) {readable if walls else ""} GROUP BY document
+        ORDER BY sum(score)::BIGINT * if(document % {DOCUMENTS_PER_EVENT} = 0, 4, 5) DESC,
+            document DESC
+        LIMIT {most}
+    """
+    return [number for (number,) in connection.execute(sql, parameters).fetchall()]
+
+
+def _documents(connection: Connection, numbers: list[int], walls: Walls | None) -> list[Row]:
+    """Those within the walls, in the same order."""
+    within, parameters = _within(walls)
+    listed = ", ".join(map(str, numbers)) or "NULL"
+    sql = f"SELECT *, {within} AS readable FROM store.documents WHERE number IN ({listed})"
+    found = {row["number"]: row for row in database.select(connection, sql, *parameters)}
+    return [found[number] for number in numbers if found[number]["readable"]]
+
+
+def _hits(connection: Connection, documents: list[Row], wanted: list[str], limit: int) -> list[Hit]:
+    best_of_each = {row["id"]: row for row in reversed(documents)}
+    rows = [row for row in documents if best_of_each[row["id"]] is row][: 2 * limit]
+    texts = database.texts(connection, (row["text_id"] for row in rows))
+    hits = []
+    for row in rows:
         text = texts[row["text_id"]]
         # The index holds short hashes of terms, and two terms may share one.
         if (start := terms.first_match(text, wanted)) is not None:
-            hits[row["id"]] = Hit(
+            hit = Hit(
                 id=row["id"],
                 kind=row["kind"],
                 time=moment(row["time"]),
@@ -66,11 +96,12 @@ def search(connection: Connection, query: str, walls: Walls | None, limit: int) 
                 ticket=row["ticket"] or "",
                 outsider=bool(row["outsider"]),
             )
-    return list(hits.values())
+            hits.append(hit)
+    return hits[:limit]
 
 
 def _within(walls: Walls | None) -> tuple[str, list[object]]:
-    """`Walls.reads_thread` and `reads_ticket`, as SQL: a filter after ranking would lose hits."""
+    """`Walls.reads_thread` and `reads_ticket`, as SQL."""
     if walls is None:
         return "true", []
     own = {"thread": walls.threads, "ticket": walls.tickets}

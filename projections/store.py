@@ -13,6 +13,7 @@ from projections.database import ERASED, among, as_json, literal
 _COPY_A_TEXT = ("triggers", "decisions", "mandates", "tickets", "effects")
 
 # BM25's weight of a term in a text, as hundredths, with a usual length of 30 terms.
+# In order, terms are stored as runs, which a search can skip.
 _POSTINGS = """
 INSERT INTO store.postings
 SELECT hash(term) >> 32, number, ceil(220 * count(*) / (count(*) + 0.3 + 0.03 * length))
@@ -24,6 +25,7 @@ FROM (
     )
 )
 GROUP BY term, number, length
+ORDER BY 1, 2
 """
 
 

@@ -76,4 +76,5 @@ CREATE TABLE store.documents (
     number BIGINT, id VARCHAR, kind VARCHAR, time TIMESTAMP, thread VARCHAR, ticket VARCHAR,
     repo VARCHAR, audience VARCHAR, outsider BOOLEAN, text_id VARCHAR, recalled BOOLEAN
 );
+CREATE INDEX documents_by_number ON store.documents (number);
 CREATE TABLE store.postings (term UINTEGER, document BIGINT, weight UTINYINT);

@@ -29,7 +29,7 @@ def _stems(words: list[str]) -> list[str]:
     return stems
 
 
-_STEMMER = Stemmer.Stemmer("english")
+_STEMMER = Stemmer.Stemmer("english", 0)  # Its cache costs more than it saves.
 
 
 def _pairs(run: str) -> list[str]:

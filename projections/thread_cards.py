@@ -58,21 +58,18 @@ def trigger(shelf: Shelf, trigger_id: str, offset: int) -> Card | None:
 
 def thread(shelf: Shelf, thread_id: str, offset: int) -> Card | None:
     """Pages go back in time. Each line is a link, so that each says whose words it holds."""
-    before = min(offset or _END_OF_THE_LOG, _END_OF_THE_LOG)
-    latest = f"WHERE thread = ? AND seq < {before} ORDER BY seq DESC LIMIT {LINES_A_PAGE + 1}"
-    heard = shelf.rows(f"SELECT {TRIGGER_COLUMNS} FROM store.triggers {latest}", thread_id)
+    heard = _latest(shelf, "triggers", TRIGGER_COLUMNS, "true", thread_id, offset)
     readable = shelf.readable(heard)
     if not (readable or shelf.reads_thread(thread_id)):
         return None if heard else _silent_pull(shelf, thread_id)
-    posts = latest.replace("WHERE", "WHERE kind = 'post' AND")
-    said = shelf.rows(f"FROM store.effects {posts}", thread_id)
+    said = _latest(shelf, "effects", "*", "kind = 'post'", thread_id, offset)
     lines = sorted(heard + said, key=lambda row: row["seq"])
     if not (page := lines[-LINES_A_PAGE:]):
         return _silent_pull(shelf, thread_id)
     first = page[0]["seq"]
     said = [row for row in said if row["seq"] >= first]
     readable = [row for row in readable if row["seq"] >= first]
-    decisions = _decisions_on(shelf, [row["id"] for row in readable])
+    decisions = _decisions_on(shelf, [r["id"] for r in readable if r["disposition"] != "filtered"])
     links = shelf.ticket_links(each["ticket"] for each in decisions + said)
     by_seq = [(r["seq"], trigger_link("trigger", r, _LINE_CHARACTERS)) for r in readable]
     by_seq += [(r["seq"], message_link(r, _LINE_CHARACTERS)) for r in shelf.readable_posts(said)]
@@ -82,6 +79,19 @@ def thread(shelf: Shelf, thread_id: str, offset: int) -> Card | None:
         facts |= {"repo": readable[0]["repo"], "audience": readable[0]["audience"]}
     older = first if len(lines) > LINES_A_PAGE else 0
     return replace(card(thread_id, "thread", facts, links=links), next_offset=older)
+
+
+def _latest(
+    shelf: Shelf, table: str, columns: str, which: str, thread_id: str, before: int
+) -> list[Row]:
+    """A page and one row more. The index finds the stretch of the log, and only that is read."""
+    earlier = f"{which} AND seq < {min(before or _END_OF_THE_LOG, _END_OF_THE_LOG)}"
+    numbers = f"max(seq, {LINES_A_PAGE + 1}) FILTER ({earlier}) AS seqs"
+    [found] = shelf.rows(f"SELECT {numbers} FROM store.{table} WHERE thread = ?", thread_id)
+    if not (seqs := found["seqs"]):
+        return []
+    stretch = f"seq BETWEEN {min(seqs)} AND {max(seqs)} AND {which} AND thread = ?"
+    return shelf.rows(f"SELECT {columns} FROM store.{table} WHERE {stretch}", thread_id)
 
 
 def _silent_pull(shelf: Shelf, thread_id: str) -> Card | None:
@@ -128,6 +138,8 @@ def _filtering(shelf: Shelf, event: Filtered, offset: int) -> Card | None:
 
 
 def _decisions_on(shelf: Shelf, triggers: list[str]) -> list[Row]:
+    if not triggers:
+        return []
     condition, parameters = among("trigger", triggers)
     found = shelf.rows(f"FROM store.decisions WHERE {condition}", *parameters)
     return sorted(found, key=lambda row: row["seq"])

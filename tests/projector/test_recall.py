@@ -220,3 +220,11 @@ def test_promise_3_an_outsiders_words_are_marked_wherever_they_are_recalled(rig)
     assert rig.recall(said.id).outsider and rig.recall(said.text).outsider
     assert [link.outsider for link in rig.recall(said.thread).links] == [True]
     assert [hit.outsider for hit in rig.search("rules")] == [True]
+
+
+def test_better_matches_beyond_the_walls_crowd_out_none_within(rig):
+    own = rig.history.say("a long message that names the kraken once", addressed="nobody")
+    for _ in range(120):
+        rig.history.say("kraken kraken", addressed="nobody", **PLACES["elsewhere"])
+    assert own.id not in rig.found("kraken")
+    assert rig.found("kraken", walls.Walls(repos=(REPO,))) == [own.id]
