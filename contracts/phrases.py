@@ -136,7 +136,6 @@ _WORDS: dict[str, tuple[str, str]] = {
         "It waits for a runner that can take {repo}.",
         "正在等待可以处理 {repo} 的执行机上线。",
     ),
-    "details": ("Details", "详情"),
     "chosen": ("Got it.", "已收到。"),
     "already_chosen": ("This is already answered.", "这个问题已经有人回答了。"),
     "may_not_choose": (
