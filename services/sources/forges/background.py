@@ -12,12 +12,12 @@ from msgspec.structs import replace
 
 from contracts.triggers import Trigger
 from prompts import render
-from services.runtime.redaction import redact
 from services.sources.forges import markdown
 from services.sources.forges.deliveries import Kind
 from services.sources.forges.places import Place
 from services.sources.forges.shapes import Issue, User, Written
 from services.sources.forges.site import Site
+from services.sources.forges.words import shown
 
 RECENT_COMMENTS = 30
 ISSUE_CHARACTERS = 20_000
@@ -27,14 +27,6 @@ COMMENT_CHARACTERS = 2_000
 class Part(NamedTuple):
     kind: Kind
     written: Written
-
-
-def shown(text: str | None, most: int) -> str:
-    """Other people's words as context: what a reader sees of them, up to a length."""
-    whole = redact(markdown.visible(text or ""))
-    if len(whole) <= most:
-        return whole
-    return render("forge/cut", start=whole[:most], more=len(whole) - most)
 
 
 @dataclass(frozen=True)
@@ -62,8 +54,14 @@ class Background:
             issue=issue,
             pull=self.request.pull,
             title=markdown.without_invisibles(title),
-            body=None if is_changed else "" if is_own else shown(issue.body, ISSUE_CHARACTERS),
-            comments=[(*part, shown(part.written.body, COMMENT_CHARACTERS)) for part in recent],
+            body=None
+            if is_changed
+            else ""
+            if is_own
+            else await shown(issue.body, ISSUE_CHARACTERS),
+            comments=[
+                (*part, await shown(part.written.body, COMMENT_CHARACTERS)) for part in recent
+            ],
             left_out=len(earlier) - len(recent),
         )
         return text, [*([] if is_changed or is_own else [Part("issue", issue)]), *reversed(recent)]

@@ -8,13 +8,13 @@ from contracts.tickets import Ticket
 from contracts.triggers import Actor
 from prompts import render
 from services.sources.forges import checks, markdown
-from services.sources.forges.background import shown
 from services.sources.forges.checks import Check
-from services.sources.forges.conversation import Conversation, first_contact
+from services.sources.forges.conversation import Conversation, first_contact, rules_read
 from services.sources.forges.deliveries import Checked, Moved
 from services.sources.forges.places import Place, as_pull
 from services.sources.forges.shapes import PullRequest
 from services.sources.forges.site import Site, patiently
+from services.sources.forges.words import shown
 from services.sources.protocol import Incoming
 
 FAILURES_TOLD = 5
@@ -31,11 +31,6 @@ def delivering(state: State, repo: str) -> list[Ticket]:
 def open_pull(ticket: Ticket) -> Place | None:
     is_open = ticket.pull is not None and ticket.pull.state == "open"
     return Place(ticket.repo, ticket.pull.number) if ticket.pull and is_open else None
-
-
-def rules_read_ci(state: State, source: str, repo: str) -> bool:
-    rules = state.policy.rules if state.policy else ()
-    return any(rule.applies("ci", source, repo) for rule in rules)
 
 
 async def read_checked(talk: Conversation, seen: Checked) -> list[Incoming]:
@@ -92,7 +87,7 @@ async def _of_ticket(talk: Conversation, ticket: Ticket, commit: str) -> list[In
 
 async def _of_default_branch(talk: Conversation, seen: Checked) -> list[Incoming]:
     site, repo = talk.site, talk.repo
-    if not rules_read_ci(talk.intake.state, talk.site.name, repo):
+    if not rules_read(talk.intake.state, "ci", site.name, repo):
         return []
     branch = (await site.repository(repo)).default_branch
     if branch not in seen.branches or await site.tip(repo, branch) != seen.commit:
@@ -118,7 +113,7 @@ async def _failures(
             step=step,
             commit=facts["head"],
             branch=facts["branch"],
-            summary=shown(check.summary, SUMMARY_CHARACTERS),
+            summary=await shown(check.summary, SUMMARY_CHARACTERS),
             log=log and markdown.fenced(checks.excerpt(log)),
         )
         trigger = talk.trigger(name, _FORGE, verdict="failed", link=check.url, **facts)

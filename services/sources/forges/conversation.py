@@ -5,7 +5,8 @@ from datetime import datetime
 from typing import Any
 
 from contracts import ids
-from contracts.triggers import Actor, Pull, Trigger
+from contracts.state import State
+from contracts.triggers import Actor, Pull, Trigger, What
 from prompts import render
 from services.sources.forges.background import Background, Part
 from services.sources.forges.places import Place, as_pull, is_pull_page
@@ -14,6 +15,11 @@ from services.sources.forges.site import Site
 from services.sources.protocol import File, Incoming, Intake
 
 MAX_IMAGES = 10
+
+
+def rules_read(state: State, what: What, source: str, repo: str) -> bool:
+    rules = state.policy.rules if state.policy else ()
+    return any(rule.applies(what, source, repo) for rule in rules)
 
 
 async def first_contact(intake: Intake, repo: str) -> datetime | None:
@@ -79,14 +85,14 @@ class Conversation:
         subscribed = (state.tickets[s.ticket] for s in state.subscriptions.get(self.thread, ()))
         is_followed = any(not t.ended and self.thread in t.threads for t in subscribed)
         asks = heard and trigger.addressed == "agent"
-        background = ""
-        if asks and not is_followed and trigger.what not in ("issue", "pull"):
+        opens, background = trigger.what in ("issue", "pull"), ""
+        if asks and not (is_followed or opens):
             before = Background(self.site, self.place, trigger, at, parts)
             background, earlier = await before.read(self._snapshot)
             parts = [*parts, *earlier]
-        may_match_a_rule = trigger.what in ("issue", "pull") and state.policy and state.policy.rules
+        may_match = opens and rules_read(state, trigger.what, self.site.name, self.repo)
         is_read = heard and (asks or self.thread in state.subscriptions)
-        is_read |= bool(may_match_a_rule) and (heard or self.site.section.outsiders)
+        is_read |= may_match and (heard or self.site.section.outsiders)
         files, missing = await self._images(parts if is_read else ())
         context = "\n\n".join(filter(None, (background, context, missing)))
         return Incoming(trigger, text, context, files, prose)

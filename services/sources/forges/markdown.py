@@ -12,6 +12,7 @@ from markdown_it.common.utils import normalizeReference
 from markdown_it.token import Token
 
 _PARSER = MarkdownIt("commonmark", {"inline_definitions": True}).enable("table")
+_PARSER.render("a")  # It compiles its rules at first use, which two threads must not do at once.
 
 # Neither part of an address or a path, nor a team (@acme/core) or a longer handle.
 _BEFORE_HANDLE = r"(?<![A-Za-z0-9_/`@])"

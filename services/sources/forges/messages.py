@@ -11,6 +11,7 @@ from services.sources.forges.conversation import Conversation, first_contact
 from services.sources.forges.deliveries import Kind, Said, Withdrawn
 from services.sources.forges.places import is_pull_page
 from services.sources.forges.shapes import Edit, Issue, Written
+from services.sources.forges.words import words_of
 from services.sources.protocol import Incoming
 
 
@@ -103,8 +104,7 @@ async def _read(
     edit: Edit | None = None,
     about: str = "",
 ) -> list[Incoming]:
-    text = markdown.visible(written.body or "")
-    prose = markdown.prose(text)
+    text, prose = await words_of(written.body)
     whom = addressed(await talk.handle(), prose)
     what: What = "edit" if about else "message"
     if isinstance(written, Issue):

@@ -7,11 +7,12 @@ from contracts.triggers import Actor
 from prompts import render
 from services.runtime.redaction import redact
 from services.sources.forges import markdown
-from services.sources.forges.background import Part, shown
+from services.sources.forges.background import Part
 from services.sources.forges.conversation import Conversation
 from services.sources.forges.deliveries import Reviewed
 from services.sources.forges.messages import addressed, take_as_first
 from services.sources.forges.shapes import InlineComment, Review
+from services.sources.forges.words import shown, words_of
 from services.sources.protocol import Incoming
 
 HUNK_LINES = 6
@@ -40,10 +41,10 @@ async def read_review(talk: Conversation, seen: Reviewed) -> list[Incoming]:
     own = [each for each in everything if each.pull_request_review_id == review.id]
     actor = await _answerable(talk, review, own)
     remarks = await _open_remarks(talk, own, everything)
-    body, verdict = markdown.visible(review.body or ""), _VERDICTS.get(review.state.upper(), "")
+    (body, prose), verdict = await words_of(review.body), _VERDICTS.get(review.state.upper(), "")
     if not (body or remarks or verdict):
         return []
-    proses = [markdown.prose(body), *(remark.prose for remark in remarks)]
+    proses = [prose, *(remark.prose for remark in remarks)]
     is_lone = len(remarks) == 1 and not (body or verdict)
     trigger = talk.trigger(
         name,
@@ -63,7 +64,7 @@ async def read_review(talk: Conversation, seen: Reviewed) -> list[Incoming]:
         parts,
         text=_words(body, verdict, remarks),
         prose="\n\n".join(filter(None, proses)),
-        context=_surroundings([remark.comment for remark in remarks], everything),
+        context=await _surroundings([remark.comment for remark in remarks], everything),
     )
     return [incoming]
 
@@ -88,12 +89,12 @@ async def _open_remarks(
     if not own:
         return []
     resolved, handle = await talk.site.resolved(talk.place, everything), await talk.handle()
-    texts = ((each, markdown.visible(each.body or "")) for each in own)
-    remarks = (_Remark(each, text, markdown.prose(text)) for each, text in texts if text)
+    remarks = [_Remark(each, *await words_of(each.body)) for each in own]
     return [
         remark
         for remark in remarks
-        if remark.comment.root_id not in resolved or addressed(handle, remark.prose) == "agent"
+        if remark.text
+        and (remark.comment.root_id not in resolved or addressed(handle, remark.prose) == "agent")
     ]
 
 
@@ -106,14 +107,18 @@ def _words(body: str, verdict: str, remarks: Sequence[_Remark]) -> str:
     return render("forge/review", body=body, verdict=verdict, entries=kept, left_out=left_out)
 
 
-def _surroundings(comments: Sequence[InlineComment], everything: Sequence[InlineComment]) -> str:
+async def _surroundings(
+    comments: Sequence[InlineComment], everything: Sequence[InlineComment]
+) -> str:
     """The code and the earlier replies, which are not the reviewer's own words."""
     entries = []
     for comment in comments:
         earlier = [e for e in everything if e.root_id == comment.root_id and e.id < comment.id]
         earlier = [each for each in earlier if each.stood_so_at(comment.updated_at)]
         del earlier[1:-EARLIER_REPLIES]
-        replies = [(each.author.login, shown(each.body, REPLY_CHARACTERS)) for each in earlier]
+        replies = [
+            (each.author.login, await shown(each.body, REPLY_CHARACTERS)) for each in earlier
+        ]
         hunk = _end_of(comment.diff_hunk) if comment.line else ""
         if hunk or replies:
             entries.append(render("forge/surroundings", id=comment.id, hunk=hunk, replies=replies))

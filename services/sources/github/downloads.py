@@ -6,12 +6,12 @@ from urllib.parse import urlsplit
 import httpx
 from msgspec import Struct
 
-from services.sources.forges import markdown
 from services.sources.forges.api import Api, Denied
 from services.sources.forges.conversation import MAX_IMAGES
 from services.sources.forges.deliveries import Kind
 from services.sources.forges.places import Place
 from services.sources.forges.shapes import Written
+from services.sources.forges.words import shown_images
 from services.sources.protocol import File
 
 MAX_IMAGE_BYTES = 10 * 2**20
@@ -54,11 +54,10 @@ async def images(
     """
     if not _UPLOAD.search(written.body or ""):
         return []
-    shown = markdown.image_addresses(markdown.visible(written.body or ""))
-    wanted = _uploads(shown, web_url)
+    wanted = _uploads(await shown_images(written.body or ""), web_url)
     if not wanted:
         return []
-    signed = _uploads(markdown.image_addresses(await _html(api, place, kind, written)), web_url)
+    signed = _uploads(await shown_images(await _html(api, place, kind, written)), web_url)
     # The name tells the worker whose it is, since it may come with someone else's request.
     whose = f"from-{written.author.login}"
     return [

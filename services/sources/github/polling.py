@@ -14,7 +14,7 @@ from typing import NamedTuple, TypeVar
 import msgspec
 
 from services.sources.forges import builds, reading
-from services.sources.forges.conversation import first_contact, set_first_contact
+from services.sources.forges.conversation import first_contact, rules_read, set_first_contact
 from services.sources.forges.deliveries import Checked, Moved, Reviewed, Said, Seen
 from services.sources.forges.places import Place, is_pull_page, number_in
 from services.sources.forges.shapes import Comment, InlineComment, Issue, Written
@@ -177,7 +177,7 @@ class Poller:
                 heads.append((ticket.branch, pull.head.sha))
                 if pull.mergeable is False:
                     standing[Moved(repo=repo, branch=ticket.branch)] = pull.head.sha
-        if builds.rules_read_ci(state, self._site.name, repo):
+        if rules_read(state, "ci", site.name, repo):
             branch = (await site.repository(repo)).default_branch
             heads.append((branch, await site.tip(repo, branch)))
         for branch, commit in heads:
