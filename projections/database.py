@@ -39,7 +39,7 @@ def code_version() -> str:
     return hashlib.blake2b(code + duckdb.__version__.encode(), digest_size=8).hexdigest()
 
 
-def connect(file: Path, *, read_only: bool = False) -> Connection:
+def connect(file: Path) -> Connection:
     """Reaches no other file, no network and no Python variable, and that cannot be undone."""
     memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
     config = {
@@ -51,7 +51,7 @@ def connect(file: Path, *, read_only: bool = False) -> Connection:
         "python_enable_replacements": False,
     }
     try:
-        connection = duckdb.connect(file, read_only=read_only, config=config)
+        connection = duckdb.connect(file, config=config)
     except duckdb.IOException as error:
         if "Could not set lock" in str(error):
             raise InUse from error

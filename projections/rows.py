@@ -285,8 +285,11 @@ def _claimed(batch: Batch, _seq: int, event: effects.Claimed, state: State) -> N
 
 def _settled(batch: Batch, _seq: int, event: effects.Settled, state: State) -> None:
     owed = state.outbox.get(event.effect) or state.undelivered.get(event.effect)
+    repeated = state.repeated.get(event.effect)
+    is_late = repeated and repeated.claim and repeated.claim.attempt > event.attempt
+    has_ended = event.outcome == "done" or (event.outcome in effects.FINAL and not is_late)
     # The late word of a twin that was paused changes nothing, here as in `evolve`.
-    if owed.outcome is event if owed else event.outcome in effects.FINAL:
+    if owed.outcome is event if owed else has_ended:
         batch.change(
             "effects", event.effect, state=_MESSAGE_STATES[event.outcome], settled=event.time
         )

@@ -1,5 +1,6 @@
 """Writes the DuckDB file. Rows and the position they reach are committed together."""
 
+import fcntl
 from collections import defaultdict
 from pathlib import Path
 from typing import NamedTuple
@@ -37,6 +38,11 @@ class Position(NamedTuple):
     text_seq: int = 0
 
 
+def _remove(file: Path) -> None:
+    for each in (Path(f"{file}.wal"), file):
+        each.unlink(missing_ok=True)
+
+
 class Store:
     """Use it from one thread at a time."""
 
@@ -46,9 +52,16 @@ class Store:
         self.position = Position()
         self.unscrubbed = False
         """Whether the file may still hold the bytes of an erased text."""
-        self._draft.unlink(missing_ok=True)
-        if not self._resume():
-            self._create()
+        # DuckDB's own lock lapses while the file is replaced, and holds only between processes.
+        self._lock = file.with_suffix(".lock").open("w")
+        try:
+            fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            _remove(self._draft)
+            if not self._resume():
+                self._create()
+        except (BlockingIOError, database.InUse):
+            self._lock.close()
+            raise database.InUse from None
         self._types: defaultdict[str, dict[str, str]] = defaultdict(dict)
         for table, column, kind in self.connection.execute(
             "SELECT table_name, column_name, data_type FROM duckdb_columns() "
@@ -58,9 +71,10 @@ class Store:
 
     def close(self) -> None:
         self.connection.close()
+        self._lock.close()
 
     def clear(self) -> None:
-        self.close()
+        self.connection.close()
         self._create()
 
     def write(self, batch: Batch, texts: list[Row], position: Position) -> None:
@@ -87,7 +101,7 @@ class Store:
 
     def scrub(self) -> None:
         """Copies what is left into a new file: DuckDB leaves deleted rows where they lay."""
-        self.close()
+        self.connection.close()
         with database.scratch() as copier:
             copier.execute(
                 f"ATTACH {literal(str(self._file))} AS worn;"
@@ -118,14 +132,13 @@ class Store:
         except duckdb.Error:
             found = None
         if found is None:
-            self.close()
+            self.connection.close()
             return False
         self.unscrubbed, self.position = found[0], Position(*found[1:])
         return True
 
     def _create(self) -> None:
-        for file in (Path(f"{self._file}.wal"), self._file):
-            file.unlink(missing_ok=True)
+        _remove(self._file)
         self.position, self.unscrubbed = Position(), False
         self.connection = database.connect(self._file)
         self.connection.execute(f"BEGIN; {database.definitions()}")

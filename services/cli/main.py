@@ -104,9 +104,10 @@ def main() -> None:
         print(f"{error} See `superagent --help`.", file=sys.stderr)
         status = 2
     except Problem as problem:
+        from services.cli.printing import print_note
         from services.runtime.redaction import redact
 
-        print(redact(str(problem)), file=sys.stderr)
+        print_note(redact(str(problem)))
         status = 1
     except KeyboardInterrupt:
         status = 128 + signal.SIGINT

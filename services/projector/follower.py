@@ -33,6 +33,7 @@ class Follower(Reader):
         """Whether it has once reached the end of the log."""
         self._keeper = keeper
         self._is_writing = False
+        self._scrubs = False
         self._projection = Projection()
         self._events_waiting = 0
         self._texts: list[Row] = []
@@ -58,6 +59,8 @@ class Follower(Reader):
                 for work in (self._follow_texts(), self.run(), self._write()):
                     tasks.create_task(work)
                 await self.catch_up()
+                # Only now, or a rebuild would copy the file for each erasure that it passes.
+                self._scrubs = True
                 await self._keeper.scrub()
                 self.is_current = True
                 self.wake()
@@ -131,7 +134,7 @@ class Follower(Reader):
         texts, self._texts, self._text_bytes = self._texts, [], 0
         reached = last and _position_at(last, self._text_seq)
         await self._keeper.write(
-            batch, texts, reached or Position(text_seq=self._text_seq), scrub=self.is_current
+            batch, texts, reached or Position(text_seq=self._text_seq), scrub=self._scrubs
         )
 
     async def _follow_texts(self) -> None:

@@ -142,6 +142,7 @@ async def test_a_stopped_system_answers_and_stored_text_stays_text(tmp_path):
         printed = await asyncio.to_thread(in_a_terminal, system.config_path, *words)
         assert "[bold red]loud[/] :smile: 中文" in printed, printed
         assert not {"\x07", "\x9b"} & set(printed) and "\x1b[2J" not in printed
+    assert "\x1b" not in await run(system, "sql", "SELECT text::INT FROM triggers", status=1)
     assert "\x9b" not in await run(system, "show", asked.id, "--json")
 
     assert (await as_json(system, "replay", "--until", "2025-12-31 23:00"))["tickets"] == {}

@@ -8,6 +8,7 @@ from contracts.oversight import Commanded, Unreadable
 from contracts.problems import Problem
 from contracts.spending import CallBegun, CallEnded, Usage
 from projections.batch import Batch
+from projections.database import InUse
 from projections.store import Position, Store
 from tests.projector.rig import Rig
 
@@ -139,6 +140,11 @@ def test_a_damaged_file_is_started_afresh(tmp_path, damage):
     store.close()
 
 
+def test_the_file_has_one_writer(rig, tmp_path):
+    with pytest.raises(InUse):
+        Store(tmp_path / "projections.duckdb")
+
+
 def test_an_erased_text_leaves_the_views_the_index_and_the_bytes_of_the_file(rig, tmp_path):
     history = rig.history
     asked = history.say("the password is swordfish")
@@ -188,7 +194,7 @@ def test_sql_cannot_write_or_reach_files(rig, tmp_path):
         with pytest.raises(Problem):
             rig.rows(sql)
     assert rig.rows("SELECT count(*) FROM events; -- as many as before") == [[1]]
-    assert {file.suffix for file in tmp_path.iterdir()} <= {".duckdb", ".wal", ".csv"}
+    assert {file.suffix for file in tmp_path.iterdir()} <= {".duckdb", ".wal", ".lock", ".csv"}
     assert not (tmp_path / "out.csv").exists()
 
 
