@@ -73,7 +73,7 @@ def overview(state: State, now: float) -> Overview:
             if not each.ended and each.id not in listed
         ),
         spent_today=day.spent,
-        day_budget=state.policy and state.policy.budgets.day * (1 + day.extensions),
+        day_budget=state.policy.budgets.day * (1 + day.extensions) if state.policy else None,
     )
 
 
