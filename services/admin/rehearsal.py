@@ -125,11 +125,12 @@ async def rehearse(model: Model, scenes: Sequence[Scene]) -> tuple[list[Judgemen
             return Judgement(choices.by_code(policy, each.state, each.item, str(refusal)))
         return judged[each.item.trigger.id]
 
+    first = await judge(scenes[0])  # Alone: it finds a bad key, and fills the provider's cache.
     try:
         async with asyncio.TaskGroup() as group:
-            tasks = [group.create_task(judge(each)) for each in scenes]
+            tasks = [group.create_task(judge(each)) for each in scenes[1:]]
     except ExceptionGroup as failures:
         raise failures.exceptions[0] from None
     if refusals and not bill.calls:
         raise refusals[0]
-    return [task.result() for task in tasks], bill
+    return [first, *(task.result() for task in tasks)], bill

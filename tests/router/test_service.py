@@ -189,3 +189,16 @@ async def test_two_routers_give_each_trigger_of_a_flood_one_disposition(tmp_path
         refused = [name for event in rig.system.of(Filtered) for name in event.reasons]
         assert sorted(refused) == sorted(each.id for each in flood)
         assert list(rig.system.state.tickets) == ["T-1"]
+
+
+async def test_the_model_s_look_ups_stay_within_the_thread_s_walls(tmp_path):
+    async with routing(tmp_path, ("router", "projector")) as rig:
+        await rig.route("The quokka export is slow", what="assignment")
+        private = await rig.route(
+            "The quokka salary is wrong", what="assignment", audience="direct"
+        )
+        looks = call("search", query="quokka") + call("recall", id=private.trigger)
+        rig.model.router = [looks, decide("accept")]
+        await rig.route("What was that thing?")
+        assert "export is slow" in rig.calls[1].news
+        assert "salary" not in rig.calls[1].text
