@@ -1,8 +1,10 @@
 """One read-only query of the operator's, in pages."""
 
+import math
 import threading
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import contextmanager, suppress
+from decimal import Decimal
 from typing import Any
 
 import duckdb
@@ -30,7 +32,7 @@ _NUMBERS = frozenset({
     "float", "double",
 })  # fmt: skip
 _NESTED = frozenset({"list", "array", "struct", "map"})
-_encode = msgspec.json.Encoder(decimal_format="number", enc_hook=str).encode
+_encode = msgspec.json.Encoder().encode
 
 
 class Reading:
@@ -80,13 +82,13 @@ class Reading:
         self._columns = _distinct(shape.columns)
         self._types = tuple(map(str, shape.types))
         portable = [_portable(number, kind) for number, kind in enumerate(shape.types, 1)]
-        nested = [at for at, value in enumerate(portable) if value.startswith("to_json")]
+        readers = [(at, read) for at, kind in enumerate(shape.types) if (read := _reader(kind))]
         wrapped = f"SELECT {', '.join(portable)} FROM (\n{sql}\n)"
         result = self._cursor.execute(wrapped, self._query.parameters)
         while fetched := result.fetchmany(_FETCHED_AT_ONCE):
             for row in map(list, fetched):
-                for at in nested:
-                    row[at] = row[at] and _from_json(row[at])
+                for at, read in readers:
+                    row[at] = None if row[at] is None else read(row[at])
                 yield row
 
     @contextmanager
@@ -154,10 +156,23 @@ def _nodes(tree: object) -> Iterator[dict[str, Any]]:
 
 
 def _portable(number: int, kind: Any) -> str:
-    if kind.id in _NESTED or str(kind) == "JSON":
+    if _reader(kind) is _from_json:
         return f"to_json(#{number})"
     as_it_is = kind.id in _NUMBERS or kind.id in ("boolean", "decimal", "hugeint")
     return f"#{number}" if as_it_is else f"#{number}::VARCHAR"
+
+
+def _reader(kind: Any) -> Callable[[Any], object] | None:
+    if kind.id in _NESTED or str(kind) == "JSON":
+        return _from_json
+    return _exact if kind.id in ("decimal", "float", "double") else None
+
+
+def _exact(number: Decimal | float) -> float | str:
+    """As text, where a number in JSON would come out as another."""
+    near = float(number)
+    is_same = math.isfinite(near) and Decimal(repr(near)) == Decimal(str(number))
+    return near if is_same else str(number)
 
 
 def _from_json(spelled: str) -> object:

@@ -46,6 +46,8 @@ def _remove(file: Path) -> None:
 class Store:
     """Use it from one thread at a time."""
 
+    connection: database.Connection
+
     def __init__(self, file: Path) -> None:
         """A file that is damaged or from other code is started afresh: the log has it all."""
         self._file = file

@@ -53,6 +53,14 @@ async def pages(query: Query, most_rows: int | None = None) -> list[Rows]:
     )
 
 
+async def apply_erasures() -> None:
+    """Returns once the DuckDB file here has lost what the log says is erased."""
+    from projections.database import file_in
+
+    if file_in(options.configuration().settings.state).exists():
+        await pages(Query("SELECT 1"))
+
+
 async def _ask(
     there: Callable[[Client], Awaitable[_Answer]],
     here: Callable[["Keeper", Texts | None], Awaitable[_Answer]],

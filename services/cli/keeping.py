@@ -65,6 +65,7 @@ async def erase(
     """
     from services.admin import erasing
     from services.admin.broker import borrowed_broker
+    from services.cli.asking import apply_erasures
 
     settings = options.configuration().settings
     days = settings.retention.days
@@ -83,6 +84,7 @@ async def erase(
         if not (yes or expired or _agrees(what)):
             return 1
         await erasing.remove(connection, doomed, expired=expired)
+    await apply_erasures()
     if json:
         print_json({"erased": len(doomed.texts), "tickets": doomed.tickets})
     else:

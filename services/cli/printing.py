@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 _WIDTH_OF_A_PIPE = 10_000
-_encode = msgspec.json.Encoder(enc_hook=str, decimal_format="number").encode
+_encode = msgspec.json.Encoder(enc_hook=str).encode
 
 
 @cache

@@ -10,10 +10,11 @@ from contracts.excerpts import first_words
 from contracts.problems import Problem
 from services.cli import options
 from services.cli.options import Json
-from services.cli.printing import as_json, print_note, print_table
+from services.cli.printing import as_json, console, print_line, print_note, print_table
 
 ROWS_IN_A_TABLE = 1_000
 _CHARACTERS_IN_A_CELL = 200
+_NARROWEST_COLUMN = 26
 _LONGEST_QUERY = 100_000
 
 
@@ -56,9 +57,21 @@ async def sql(
     elif csv:
         exporting.as_csv(pages, sys.stdout)
     else:
-        print_table(columns, (list(map(_cell, row)) for row in rows[:ROWS_IN_A_TABLE]))
+        _print_rows(columns, [list(map(_cell, row)) for row in rows[:ROWS_IN_A_TABLE]])
         if len(rows) > ROWS_IN_A_TABLE:
             print_note(f"These are the first {ROWS_IN_A_TABLE:,} rows: --csv or --json gives all.")
+
+
+def _print_rows(columns: tuple[str, ...], rows: list[list[str]]) -> None:
+    """A table that is squeezed to a few characters a column cannot be read."""
+    widths = (max(map(len, cells)) for cells in zip(columns, *rows, strict=True))
+    if not rows or sum(min(width, _NARROWEST_COLUMN) + 2 for width in widths) <= console().width:
+        print_table(columns, rows)
+        return
+    width = max(map(len, columns))
+    for row in rows:
+        lines = (f"{name:{width}}  {cell}" for name, cell in zip(columns, row, strict=True))
+        print_line("\n".join(lines) + "\n")
 
 
 def _cell(value: object) -> str:

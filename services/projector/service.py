@@ -31,8 +31,6 @@ SECONDS_TO_CATCH_UP = 12.0
 _NEED_WALLS = ("recall", "search")
 """The only topics that the broker lets a model's service ask."""
 
-_encode = msgspec.json.Encoder(decimal_format="number").encode
-
 
 class Projector:
     def __init__(self, service: Service, keeper: Keeper) -> None:
@@ -112,7 +110,7 @@ class Projector:
             logger.error("unanswered", topic=topic, exc_info=error)
             answer = Answer(problem=f"The projector could not answer ({error}): see its log.")
         with suppress(nats.errors.Error):
-            await message.respond(_encode(answer))
+            await message.respond(msgspec.json.encode(answer))
 
     async def _catch_up(self) -> None:
         last = await streams.last_sequence(self._service.connection, streams.LOG)

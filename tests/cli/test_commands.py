@@ -152,3 +152,9 @@ async def test_a_stopped_system_answers_and_stored_text_stays_text(tmp_path):
     assert "no event and no time" in await run(system, "replay", "--until", "lunch", status=1)
     assert (await as_json(system, "replay", "--rebuild"))["events"] == history.count
     assert [each["seq"] for each in await as_json(system, "log", "-n", "1")] == [history.count]
+
+    files = system.settings.state.glob("projections.*")
+    assert any(b"[bold red]loud" in file.read_bytes() for file in files)
+    await run(system, "erase", asked.id, "--yes")
+    files = system.settings.state.glob("projections.*")
+    assert not any(b"[bold red]loud" in file.read_bytes() for file in files)

@@ -15,6 +15,7 @@ from services.runtime.connection import connected
 from services.runtime.recall import ask, query, recall, search
 from services.runtime.texts import subject_of
 from tests.bench.history import History
+from tests.support.processes import Process
 from tests.support.system import running
 
 ENDLESS = "SELECT sum(hash(range)) FROM range(1000000000000)"
@@ -117,3 +118,20 @@ async def test_large_answers_come_in_pages_and_a_model_gets_none_without_walls(t
                 await ask(worker, "recall", Recall(ticket, None), None)
             with pytest.raises(Problem, match="does not answer"):
                 await ask(worker, "sql", Query("FROM triggers"), None, 0.3)
+
+
+async def test_promise_12_a_killed_projector_loses_and_doubles_no_row(tmp_path):
+    history = History()
+    async with running(tmp_path, roles=[]) as system:
+        for _ in range(2):
+            with Process(system.config_path, "serve", "projector") as projector:
+                await asyncio.to_thread(projector.wait_for, " is ready.")
+                history.grow(200)
+                await history.store(system.settings)
+                assert await rows(system, "SELECT count(*) FROM events") == [[history.count]]
+                history.grow(200)
+                await history.store(system.settings)
+        await system.start("projector")
+        survived = await views(system)
+        await ask(system.connection, "rebuild", None, None)
+        assert await views(system) == survived

@@ -198,6 +198,13 @@ def test_sql_cannot_write_or_reach_files(rig, tmp_path):
     assert not (tmp_path / "out.csv").exists()
 
 
+def test_no_number_comes_out_as_another(rig):
+    long = "123456789012345678.123456"
+    assert rig.rows(f"SELECT 1.5, {long}, 'inf'::DOUBLE, [0.1], NULL::DOUBLE") == [
+        [1.5, long, "inf", [0.1], None]
+    ]
+
+
 def test_a_query_that_takes_too_long_or_gives_too_much_is_refused(rig):
     with pytest.raises(Problem, match="was stopped"):
         rig.rows("SELECT sum(hash(range)) FROM range(1000000000000)", seconds=0.1)
