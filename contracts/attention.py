@@ -136,7 +136,9 @@ def _need(state: State, ticket: Ticket) -> Need | None:
     if ticket.why == "watchdog" and ticket.escalation:
         text = ticket.escalation.evidence
     elif (
-        ticket.report and kind != "review" and ticket.why in ("", "worker", "model", "preparation")
+        ticket.report
+        and kind != "review"
+        and ticket.why in ("", "worker", "model", "preparation", "agent")
     ):
         text = ticket.report.message
     suited: tuple[Order, ...] = ("stop",)

@@ -21,6 +21,7 @@ Why = Literal[
     "day_budget",
     "model",
     "preparation",
+    "agent",
     "protected",
     "delivery",
     "ci",

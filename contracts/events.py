@@ -20,6 +20,7 @@ AnyEvent = (
     | dispatches.Assigned
     | dispatches.Dispatched
     | steps.Began
+    | steps.Launched
     | steps.Heard
     | steps.Replied
     | steps.ToolAnswered

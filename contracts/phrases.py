@@ -42,6 +42,7 @@ _WORDS: dict[str, tuple[str, str]] = {
     "dropped": ("{ticket} is dropped:", "{ticket} 已放弃："),
     "model": ("{ticket} cannot reach its model:", "{ticket} 无法使用模型："),
     "preparation": ("{ticket} could not be set up:", "{ticket} 的环境准备失败："),
+    "agent": ("{ticket} has trouble with its coding agent:", "{ticket} 的编码代理出了问题："),
     "delivery": ("{ticket} could not be delivered:", "{ticket} 交付失败："),
     "watchdog": ("{ticket} is not getting on, so it is held:", "{ticket} 没有进展，已暂停："),
     "sign_repetition": (

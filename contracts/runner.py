@@ -297,6 +297,7 @@ class Running(Message, frozen=True):
     seconds: float
     output_bytes: int = 0
     tail: str = ""  # The latest output
+    refused_hosts: tuple[str, ...] = ()
 
 
 class Chunk(Message, frozen=True):

@@ -6,7 +6,7 @@ from contracts.envelope import BlobId, Event, TextId, Value
 from contracts.triggers import Attachment
 
 Report = Literal["ready", "question", "waiting", "blocked", "failed", "dropped"]
-Fault = Literal["budget", "day_budget", "model", "preparation"]
+Fault = Literal["budget", "day_budget", "model", "preparation", "agent"]
 
 
 class Change(Value, frozen=True, kw_only=True):
@@ -53,6 +53,12 @@ class Began(Step, frozen=True, kw_only=True):
     """What the worker is told of the team, the repository and the ticket."""
     text: TextId = ""
     """What has changed in the directory since the last round."""
+
+
+class Launched(Step, frozen=True, kw_only=True):
+    """The repository's own agent starts as this job, in place of any that was launched before."""
+
+    job: str
 
 
 class Heard(Step, frozen=True, kw_only=True):

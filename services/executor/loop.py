@@ -11,9 +11,9 @@ from msgspec import Struct
 
 import prompts
 from contracts import steps
-from contracts.dispatches import Notice
 from contracts.problems import Problem
-from services.executor import compaction, delivery, desk, jobs, results, tools, workbench
+from services.executor import compaction, delivery, desk, results, tools, workbench
+from services.executor.restarting import restart_if_ordered
 from services.executor.results import Result, refusal
 from services.executor.rounds import Round
 from services.executor.transcript import Conversation
@@ -32,17 +32,11 @@ async def work(round: Round) -> None:
     assignment = round.assignment
     async with asyncio.TaskGroup() as tasks:
         worker = _Worker(round, assignment.transcript.own)
-        if _must_restart(round):
-            await worker.restart()
+        await restart_if_ordered(assignment)
         delegating = tasks.create_task(_run_delegates(round))
         while assignment.ticket.at_work:
             await worker.turn()
         delegating.cancel()
-
-
-def _must_restart(round: Round) -> bool:
-    notices = (each.content for each in round.assignment.ticket.unheard)
-    return any(isinstance(each, Notice) and each.name == "restart" for each in notices)
 
 
 async def _run_delegates(round: Round) -> None:
@@ -86,12 +80,6 @@ class _Worker:
         elif result := await self._take_text(reply):
             await self._answer(ToolCall("", "report", reply.text), result)
 
-    async def restart(self) -> None:
-        for job in self._assignment.ticket.jobs:
-            await jobs.kill(self._assignment, job)
-        await jobs.abandon(self._assignment)
-        await self._compact(await self._assignment.window() // 2, afresh=True)
-
     async def _think(self) -> None:
         assignment, conversation = self._assignment, self._conversation
         overflows = 0
@@ -128,9 +116,9 @@ class _Worker:
             saw=saw,
         )
 
-    async def _compact(self, tokens: int, *, afresh: bool = False) -> None:
+    async def _compact(self, tokens: int) -> None:
         await compaction.compact(
-            self._assignment, self._conversation, self._delegate, tokens, afresh=afresh
+            self._assignment, self._conversation, self._delegate, tokens, afresh=False
         )
 
     async def _take_text(self, reply: Reply) -> Result | None:

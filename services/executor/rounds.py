@@ -6,6 +6,7 @@ from typing import TypeVar
 
 from contracts import ids, steps
 from contracts import runner as wire
+from contracts.problems import Problem
 from services.executor import inputs, results
 from services.executor.assignment import Assignment
 from services.executor.results import Result
@@ -17,6 +18,10 @@ Agent = Callable[["Round"], Awaitable[None]]
 """Works until `delivery.deliver` accepts a report. It may raise `OverBudget` or `ModelProblem`."""
 
 _Result = TypeVar("_Result")
+
+
+class AgentProblem(Problem):
+    """The repository's own agent is missing, or cannot go on."""
 
 
 class Objection(Exception):
@@ -46,7 +51,7 @@ class Round:
                 if not began:
                     await preparing
                 await agent(self)
-        except* (OverBudget, ModelProblem, RunnerRefused) as group:
+        except* (OverBudget, ModelProblem, AgentProblem, RunnerRefused) as group:
             fault = _fault(group)
         if fault:
             message = await self.assignment.texts.put(str(fault[1]))
@@ -141,4 +146,6 @@ def _fault(error: Exception) -> tuple[steps.Fault, Exception]:
         return _fault(error.exceptions[0])
     if isinstance(error, OverBudget):
         return error.budget, error
+    if isinstance(error, AgentProblem):
+        return "agent", error
     return "model" if isinstance(error, ModelProblem) else "preparation", error

@@ -135,6 +135,7 @@ class Transcript:
         self.delegates: dict[str, Conversation] = {}
         """Those at work, by job."""
         self.began: steps.Began | None = None
+        self.launched: steps.Launched | None = None
         self.briefing = ""
         self.change: steps.Change | None = None
         """The latest that was reported."""
@@ -165,6 +166,8 @@ class Transcript:
             case steps.Began():
                 self.began, self.waits_for_jobs = step, False
                 self.last_surprise = self.steps if step.text else self.last_surprise
+            case steps.Launched():
+                self.launched = step
             case steps.Heard() if step.cause:
                 self.requests.append(step.cause)
             case steps.HandedBack():

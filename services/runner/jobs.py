@@ -23,6 +23,7 @@ class Job:
     started: float = field(default_factory=time.monotonic)
     output: Output | None = None
     """Set once its command runs."""
+    refused_hosts: Callable[[], tuple[str, ...]] = tuple
     task: asyncio.Task[wire.Result] = field(init=False)
 
 
@@ -77,7 +78,7 @@ class Jobs:
             elapsed = round(time.monotonic() - job.started, 3)
             if job.output is None:
                 return wire.Running(elapsed)
-            return wire.Running(elapsed, job.output.size, job.output.latest())
+            return wire.Running(elapsed, job.output.size, job.output.latest(), job.refused_hosts())
         try:
             result: wire.Result = _decode((self._folder / name).read_bytes())
         except (FileNotFoundError, msgspec.DecodeError):

@@ -142,8 +142,10 @@ class Sandbox:
         exit_code = answer.exit_code if answer.ending == "exited" else None
         seconds = asyncio.get_running_loop().time() - command.started
         outcome = command.output.outcome(answer.ending, exit_code, round(seconds, 3))
-        refused = tuple(map(self.redact, self._proxy.refused_since(command.started)))
-        return msgspec.structs.replace(outcome, refused_hosts=refused)
+        return msgspec.structs.replace(outcome, refused_hosts=self.refused_hosts(command))
+
+    def refused_hosts(self, command: Command) -> tuple[str, ...]:
+        return tuple(map(self.redact, self._proxy.refused_since(command.started)))
 
     async def run(self, command: str, timeout_seconds: float = JOB_SECONDS) -> Outcome:
         return await self.finish(await self.spawn(command), timeout_seconds)

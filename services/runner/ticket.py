@@ -137,6 +137,7 @@ class Ticket:
         stdio = self._channels.far_end(job.name)
         command = await sandbox.spawn(work.command, stdio=stdio, variables=work.variables)
         job.output, self._commands[job.name] = command.output, (sandbox, command.id)
+        job.refused_hosts = lambda: sandbox.refused_hosts(command)
         return await sandbox.finish(command, work.timeout_seconds)
 
     async def _kill(self, name: str) -> None:

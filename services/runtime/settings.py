@@ -31,6 +31,7 @@ RepoName = Annotated[
 Variable = Annotated[
     str, _text(r"([A-Z_][A-Z0-9_]*)?", "the name of an environment variable, not the secret itself")
 ]
+AgentCommand = Annotated[str, _text(r"(\S[^\x00]{0,4000})?", '"opencode", or another command')]
 WebAddress = Annotated[
     str, _text(r"(https?://[^\s/@]+(/\S*)?)?", "a URL that begins with http:// or https://")
 ]
@@ -121,6 +122,8 @@ class Repo(Section, frozen=True, kw_only=True):
     protected: tuple[str, ...] = ()
     """Patterns of paths that wait for a person's release, besides the built-in ones."""
     auto_merge: bool = False
+    agent: AgentCommand = ""
+    """An Agent Client Protocol agent, in place of the built-in worker."""
 
 
 class Workers(Section, frozen=True, kw_only=True):
