@@ -1,6 +1,8 @@
 """Commits a ticket's work and has the runner check it. Nothing here is the model's word."""
 
 import asyncio
+from collections.abc import Awaitable, Callable
+from typing import TypeVar
 
 from contracts import ids, steps
 from contracts import runner as wire
@@ -9,9 +11,12 @@ from services.executor import inputs, results, tools
 from services.executor.results import Result, refusal
 from services.executor.rounds import Objection, Round
 from services.executor.words import said
+from services.runtime.hands import Hands
 from services.runtime.redaction import redact
 
 _SUBJECT_CHARACTERS = 72
+
+_Result = TypeVar("_Result")
 
 
 async def make(round: Round, job: str, report: tools.Report) -> steps.Change | None:
@@ -26,16 +31,22 @@ async def make(round: Round, job: str, report: tools.Report) -> steps.Change | N
     if not report.message.strip():
         raise Objection(refusal("unexplained_change", files=committed.files))
     await results.store_files(assignment, committed.files)
+    own = tuple([await _run(round, f"{job}-{n}", each) for n, each in enumerate(report.checks)])
+    if report.state == "ready" and (output := results.of_checks(own, await assignment.room())):
+        raise Objection(refusal("own_checks_failed", output=output))
     verified = await _verify(round, committed.commit)
     base_fails = None
     if not _passes(verified):
         if report.state == "ready":
-            output = results.of_checks(verified.failures + verified.checks, await assignment.room())
+            ran = verified.failures + verified.checks
+            output = results.of_checks(ran, await assignment.room())
             text = said("verify_failed", commit=committed.commit[:7], output=output)
-            round.object_once(f"verify {committed.commit}", text)
+            hosts = tuple(host for each in ran for host in each.outcome.refused_hosts)
+            round.object_once(f"verify {committed.commit}", text, hosts)
         at_base = await _verify(round, committed.commit, at_base=True)
         base_fails = not _passes(at_base)
-    passed = "\n".join(" ".join(c.command.split()) for c in verified.checks if c.outcome.passed)
+    passed = (each.command for each in own + verified.checks if each.outcome.passed)
+    checked = bool(verified.checks)  # The worker's own vouch for nothing but themselves.
     assert assignment.transcript.began
     return steps.Change(
         commit=committed.commit,
@@ -44,10 +55,10 @@ async def make(round: Round, job: str, report: tools.Report) -> steps.Change | N
         bundle=await texts.put_blob(await round.use(lambda hands: hands.bundle(committed))),
         files=committed.files[: results.MOST_FILES_KEPT],
         lines=committed.added_lines + committed.removed_lines,
-        verified="failed" if base_fails is not None else "passed" if passed else "unchecked",
+        verified="failed" if base_fails is not None else "passed" if checked else "unchecked",
         base_fails=base_fails,
         diff=await texts.put(committed.diff),
-        passed_commands=await texts.put(passed),
+        passed_commands=await texts.put("\n".join(" ".join(c.splitlines()) for c in passed)),
     )
 
 
@@ -57,15 +68,33 @@ def _passes(verified: wire.Verified) -> bool:
 
 
 async def _verify(round: Round, commit: str, *, at_base: bool = False) -> wire.Verified:
-    """A person's message does not wait for long checks. They run on, for the next report."""
+    """The same commit joins the run that an earlier report left behind."""
     assignment = round.assignment
     job = f"verify-{ids.digest(repr(assignment.ticket.since), commit, str(at_base))}"
+    verified = await _awaited(round, job, lambda hands: hands.verify(job, commit, at_base=at_base))
+    await assignment.hands.acknowledge(job)  # So that asking again runs them again.
+    return verified
+
+
+async def _run(round: Round, job: str, command: str) -> wire.Check:
+    """One of the worker's own checks, in its directory, which has just been committed."""
+    limit = round.assignment.service.settings.workers.job_limit_seconds
+
+    async def to_its_end(hands: Hands) -> wire.Outcome:
+        progress = await hands.shell(job, command, wait_seconds=0, timeout_seconds=limit)
+        while isinstance(progress, wire.Running):
+            progress = await hands.wait(job)
+        return progress
+
+    return wire.Check(command, await _awaited(round, job, to_its_end))
+
+
+async def _awaited(round: Round, job: str, ask: Callable[[Hands], Awaitable[_Result]]) -> _Result:
+    """A person's message does not wait for long checks, which run on meanwhile."""
+    assignment = round.assignment
     if (outdated := round.checks_left_running) not in ("", job):
         await round.use(lambda hands: hands.kill(outdated))
         await assignment.hands.acknowledge(outdated)
-
-    async def check() -> wire.Verified:
-        return await round.use(lambda hands: hands.verify(job, commit, at_base=at_base))
 
     def is_asked() -> bool:
         return any(each.number > assignment.ticket.heard for each in assignment.ticket.asks())
@@ -73,14 +102,13 @@ async def _verify(round: Round, commit: str, *, at_base: bool = False) -> wire.V
     round.checks_left_running = job
     try:
         async with asyncio.timeout(assignment.service.settings.workers.job_after_seconds):
-            verified: wire.Verified | None = await check()
+            result: _Result | None = await round.use(ask)
     except TimeoutError:
-        verified = await assignment.unless(is_asked, check())
-    if verified is None:
+        result = await assignment.unless(is_asked, round.use(ask))
+    if result is None:
         raise Objection(Result(said("news")))
     round.checks_left_running = ""
-    await assignment.hands.acknowledge(job)  # So that asking again runs them again.
-    return verified
+    return result
 
 
 async def _commit_message(round: Round, report: tools.Report) -> str:

@@ -92,9 +92,9 @@ class Round:
             heard.append(worded.text)
         return heard
 
-    def object_once(self, objection: str, text: str) -> None:
+    def object_once(self, objection: str, text: str, hosts: tuple[str, ...] = ()) -> None:
         if objection not in self.assignment.transcript.objections:
-            raise Objection(Result(text, failed=True, objection=objection))
+            raise Objection(Result(text, failed=True, objection=objection, refused_hosts=hosts))
 
     async def end(self, unless: Callable[[], object] = bool, /, **facts: object) -> bool:
         assignment = self.assignment

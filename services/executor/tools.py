@@ -13,6 +13,7 @@ from services.runtime import model_messages
 from services.runtime.model_messages import Tool, ToolCall
 
 Some = Annotated[str, Meta(min_length=1)]
+Line = Annotated[str, Meta(pattern=r"\A[^\r\n]{1,300}\Z")]
 Count = Annotated[int, Meta(ge=1, le=10**9)]
 
 
@@ -77,6 +78,7 @@ class Report(Struct):
     title: str = ""
     details: str = ""
     options: Annotated[tuple[str, ...], Meta(max_length=6)] = ()
+    checks: Annotated[tuple[Line, ...], Meta(max_length=10)] = ()
     pictures: Annotated[tuple[str, ...], Meta(max_length=6)] = ()
     remarks: Annotated[tuple[Remark, ...], Meta(max_length=100)] = ()
     minutes: Annotated[float, Meta(ge=0, le=366 * 24 * 60)] = 0

@@ -7,6 +7,7 @@ from contracts.steps import Reclaimed
 from tests.executor.rig import FIX, PATIENT, PNG, VERIFY, working
 from tests.standins.model import call, report, shell
 from tests.support.repositories import commit, git
+from tests.support.system import free_address
 
 
 async def test_a_request_becomes_a_verified_branch_and_a_follow_up_updates_it(tmp_path):
@@ -81,13 +82,40 @@ async def test_promise_10_checks_passed_is_never_the_models_word(
         assert "checks_failed" in [note.key for note in rig.system.sent()[0].notes]
 
 
+async def test_promise_10_a_command_is_listed_only_if_it_passed_at_that_commit(tmp_path):
+    before, after = "grep -q 'a - b' app.py", "grep -q 'a + b' app.py"
+    script = [
+        shell(f"{before} && {FIX}"),
+        report("ready", "Fixed.", checks=[before, after]),
+        report("ready", "Fixed.", checks=[after]),
+    ]
+    async with working(tmp_path, script) as rig:
+        await rig.ask()
+        assert f"$ {before}\n[exit 1]" in rig.calls[2].news
+        change = rig.reports[0].change
+        assert await rig.system.texts.get(change.passed_commands) == after
+        assert change.verified == "unchecked"
+
+
+async def test_a_refused_host_is_named_to_the_worker_and_to_a_person(tmp_path):
+    closed = free_address()
+    script = [shell(f"curl -fsS --noproxy '' http://{closed}/"), report("blocked", "No index.")]
+    async with working(tmp_path, script, repo={"network": [free_address()]}) as rig:
+        assert "127.0.0.1" in await rig.ask()
+        assert "The network refused 127.0.0.1" in rig.calls[1].news
+
+
 async def test_promise_10_unfinished_work_is_a_draft(tmp_path):
     script = [shell(FIX), report("blocked", "I need the schema to finish.")]
+    script += [shell("git commit -q --allow-empty -m Finish"), "It was complete after all."]
     async with working(tmp_path, script) as rig:
         assert "I need the schema to finish." in await rig.ask()
         [delivered] = rig.system.ordered(Publish)
         assert (delivered.draft, delivered.change.verified) == (True, "unchecked")
         assert rig.ticket.stage == "held"
+
+        await rig.ask("There is no schema")
+        assert not rig.system.ordered(Publish)[1].draft
 
 
 async def test_a_question_holds_the_ticket_and_its_half_done_work(tmp_path):
