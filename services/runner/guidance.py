@@ -7,6 +7,7 @@ from pathlib import Path, PurePosixPath
 
 from contracts.runner import Skill
 from services.runner import mirror
+from services.runner.refusal import Refusal
 from services.runner.sandbox import Sandbox
 from services.runtime.git import git
 from services.runtime.redaction import redact
@@ -83,4 +84,6 @@ async def _text(repository: Path, commit: str, path: str) -> str:
     header, _, text = found.partition("\n")
     if " blob " not in header:
         return ""
+    if "\0" in text:
+        raise Refusal("failed", f"{path} on the base branch is not UTF-8: save it as UTF-8.")
     return redact(text.removeprefix("\ufeff").replace("\r\n", "\n"))[:_TEXT_CHARACTERS]

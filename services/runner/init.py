@@ -234,6 +234,10 @@ def main() -> None:
         pass
     finally:
         init.kill(None, "killed")
+        init.commands.clear()
+        # Behind walls the kernel waits for them to die; without, we must.
+        while os.getpid() != 1 and init.reap():
+            time.sleep(0.002)
 
 
 if __name__ == "__main__":

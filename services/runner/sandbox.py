@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import IO, BinaryIO
 
 import msgspec
+import psutil
 
 from contracts.problems import Problem
 from contracts.runner import JOB_SECONDS, Ending, Outcome
@@ -105,13 +106,18 @@ class Sandbox:
         self._proxy.close()
         if self._disk_watch:
             self._disk_watch.cancel()
-        if self._process:
-            try:
-                await asyncio.wait_for(self._process.wait(), 0.5 if self.walls.enabled else 5)
-            except TimeoutError:
-                with contextlib.suppress(ProcessLookupError):
-                    self._process.kill()
+        if self._process is None:
+            return
+        try:
+            async with asyncio.timeout(0.3 if self.walls.enabled else 5):
                 await self._process.wait()
+        except TimeoutError:
+            with contextlib.suppress(psutil.NoSuchProcess):
+                ours = psutil.Process(self._process.pid)
+                # Not bubblewrap itself, whose own exit is what shows that all inside have died.
+                for first in (self.walls.enabled and ours.children()) or [ours]:
+                    first.kill()
+            await self._process.wait()
 
     async def spawn(
         self,

@@ -101,6 +101,19 @@ async def test_kill_the_time_limit_and_stop_end_whole_process_trees(tmp_path, sa
         assert (await worker.run("true")).passed
 
 
+async def test_a_stop_needs_no_help_from_inside_the_sandbox(tmp_path):
+    seconds = unique_seconds()
+    async with rig(tmp_path) as at:
+        worker = await at.prepared()
+        await worker.shell("nap", f"sleep {seconds}", wait_seconds=0)
+        (nap,) = await at.system.until(lambda: living(seconds))
+        first = nap.parent()
+        assert "/init" in first.cmdline()
+        first.suspend()
+        await worker.stop()
+        assert not living(seconds)
+
+
 @pytest.mark.parametrize("step", ["setup", "verify"])
 async def test_a_stop_also_ends_the_operators_commands(tmp_path, step):
     seconds = unique_seconds()
@@ -152,7 +165,7 @@ async def test_memory_processes_and_disk_are_limited(tmp_path):
         assert not (await worker.run("head -c 20M /dev/zero > /tmp/one")).passed
         filling = "while :; do head -c 1M /dev/zero > $(mktemp); sleep 0.1; done"
         assert (await worker.run(filling)).ending == "disk"
-        assert (await worker.run("rm /tmp/one /tmp/tmp.*")).passed
+        assert (await worker.run("rm -f /tmp/one /tmp/tmp.*")).passed
 
 
 async def test_the_server_cannot_take_more_slots_than_the_owner_gave(tmp_path):

@@ -199,6 +199,10 @@ async def test_what_cannot_be_prepared_is_refused_with_its_cause(tmp_path):
                 await at.prepared(**facts)
         with pytest.raises(RunnerRefused, match="cannot read a request"):
             await at.prepared("../T-1")
+        (at.forge / "AGENTS.md").write_text("Be brief.", encoding="utf-16")
+        commit(at.forge, {})
+        with pytest.raises(RunnerRefused, match="save it as UTF-8"):
+            await at.prepared()
         at.forge.rename(tmp_path / "moved")
         with pytest.raises(RunnerRefused, match="widgets cannot be fetched"):
             await at.prepared()
