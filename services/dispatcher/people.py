@@ -20,6 +20,8 @@ def on_delivery(plan: Plan, trigger: Trigger, delivery: Delivery, standing: Stan
         plan.order(reaction(trigger, ticket.branch))
     match delivery.role:
         case "request" | "follow_up":
+            if ticket.why in ("budget", "day_budget") and trigger.addressed == "agent":
+                plan.post(trigger, "answer", lead=_where_it_stands(plan))
             if ticket.red_heads:
                 plan.record(red_heads=())
             if trigger.verdict == "approved" and standing == "allowed":

@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from contracts import ids
+from contracts import ids, walls
 from contracts.dispatches import Stage, Why
 from contracts.effects import Publish, Purpose, Settled
 from contracts.phrases import Phrase, phrase
@@ -73,11 +73,12 @@ def publish_again(plan: Plan, **changes: bool) -> None:
 def on_touched(plan: Plan, touched: Touched) -> None:
     ticket = plan.ticket
     for other in plan.moment.state.live_tickets():
-        if other.ended or other.repo != ticket.repo or other.id in (ticket.id, *ticket.overlaps):
+        if other.ended or other.repo != ticket.repo or other.id == ticket.id:
             continue
-        if shared := tuple(sorted(set(other.files) & set(touched.files)))[:20]:
-            plan.notify("overlap", wakes=False, about=other.id, files=shared)
-            plan.notify("overlap", ticket=other.id, wakes=False, about=ticket.id, files=shared)
+        shared = tuple(sorted(set(other.files) & set(touched.files)))[:20]
+        for told, about in ((ticket, other), (other, ticket)) if shared else ():
+            if about.id not in told.overlaps and walls.of_ticket(told).reads_ticket(about):
+                plan.notify("overlap", ticket=told.id, wakes=False, about=about.id, files=shared)
 
 
 def _waits_for_a_job(ticket: Ticket, report: Reported) -> bool:

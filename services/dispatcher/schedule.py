@@ -90,11 +90,7 @@ def _rounds(
 ) -> Iterator[Dispatch]:
     load = Counter(ticket.runner for ticket in working)
     for ticket in wanting:
-        able = [
-            runner
-            for runner in crew.runners.values()
-            if runner.ready and ticket.repo in runner.repos and ticket.runner in ("", runner.name)
-        ]
+        able = [runner for runner in crew.runners.values() if _may_run(moment, runner, ticket)]
         free = [runner.name for runner in able if not 0 < runner.slots <= load[runner.name]]
         if free and _has_slot(moment, ticket, working) and (executor := _idlest(crew, working)):
             runner = min(free, key=lambda name: (load[name], name))
@@ -112,6 +108,14 @@ def _rounds(
             plan = Plan(moment, ticket)
             plan.move("queued")
             yield plan.event
+
+
+def _may_run(moment: Moment, runner: Presence, ticket: Ticket) -> bool:
+    """Both the machine's owner and the operator must agree."""
+    repo = moment.settings.repo(ticket.repo)
+    is_trusted = not (repo and repo.runners) or runner.name in repo.runners
+    is_willing = runner.ready and ticket.repo in runner.repos
+    return is_trusted and is_willing and ticket.runner in ("", runner.name)
 
 
 def _has_slot(moment: Moment, ticket: Ticket, working: list[Ticket]) -> bool:

@@ -122,6 +122,8 @@ class Repo(Section, frozen=True, kw_only=True):
     protected: tuple[str, ...] = ()
     """Patterns of paths that wait for a person's release, besides the built-in ones."""
     auto_merge: bool = False
+    runners: tuple[Name, ...] = ()
+    """The only ones that get its tickets. Without any, every runner that offers to does."""
     agent: AgentCommand = ""
     """An Agent Client Protocol agent, in place of the built-in worker."""
 

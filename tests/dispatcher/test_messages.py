@@ -144,3 +144,17 @@ def test_tickets_that_touch_the_same_file_are_told_once(world):
         world.step(Touched, world.ask(), files=files)
     world.step(Touched, "T-2", files=("a", "b"))
     assert [world.notices(t) for t in ("T-1", "T-2", "T-3")] == [["overlap"], ["overlap"], []]
+
+
+def test_a_ticket_from_a_direct_message_is_not_named_to_other_workers(world):
+    world.step(Touched, world.ask(audience="direct"), files=("a",))
+    for files in (("a",), ("a", "b")):
+        world.step(Touched, "T-2" if len(files) > 1 else world.ask(), files=files)
+    assert [world.notices(t) for t in ("T-1", "T-2")] == [["overlap"], []]
+
+
+def test_promise_1_a_request_to_a_ticket_without_budget_is_told_why_it_waits(world):
+    world.ask()
+    world.report("blocked", fault="budget")
+    world.deliver(addressed="agent")
+    assert [post.lead.key for post in world.ordered()] == ["budget", "budget"]

@@ -1,5 +1,6 @@
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from msgspec.structs import replace
 
 from contracts.effects import Publish
 from tests.dispatcher.world import World, a_change
@@ -119,3 +120,14 @@ def test_whatever_happens_slots_hold_no_effect_repeats_and_no_ticket_is_stranded
     names = [effect.id for effect in world.ordered(object)]
     assert len(names) == len(set(names))
     assert not world.state.parked
+
+
+def test_a_runner_gets_no_repository_that_the_operator_keeps_for_others(world):
+    world.settings = replace(
+        world.settings, repos=(replace(*world.settings.repos, runners=("b",)),)
+    )
+    world.ask()
+    assert world.where() == ("waiting", "runner_offline")
+    world.runners.append("b")
+    world.happen()
+    assert (world["T-1"].stage, world["T-1"].runner) == ("working", "b")
