@@ -163,12 +163,26 @@ async def test_a_request_on_a_pull_request_comes_with_its_open_review_comments(t
     repo.commit("bob", "feature", {"app.py": "one\n2\nthree\n"})
     pull = repo.open_pull("bob", "feature", "改用数字", "把第二行的单词改成数字，方便阅读。")
     notes = [("app.py", 1, "Settled."), ("app.py", 2, "请写成单词，保持一致，不要混用数字。")]
-    settled, unsettled = pull.review("alice", "CHANGES_REQUESTED", "Nearly.", notes).comments
+    review = pull.review("alice", "CHANGES_REQUESTED", "Nearly.", notes)
+    settled, unsettled = review.comments
     settled.resolved = True
     async with ingesting(tmp_path, hub) as reader:
         pull.assign("bob", AGENT)
         trigger = await reader.next()
         text, context = await reader.words(trigger)
+        review.edit("Nearly there.")
+        edit = await reader.next()
+        assert (edit.what, (await reader.words(edit))[0]) == ("edit", "Nearly there.")
     assert (text, trigger.language) == ("Take on pull request #1: 改用数字", "zh")
     assert f"Review comment {unsettled.id} by alice, on app.py:2" in context
     assert "Review by alice:\nNearly." in context and "Settled." not in context
+
+
+async def test_a_404_drops_a_request_only_if_it_is_itself_deleted(tmp_path, hub, repo):
+    spam, issue = repo.open_issue("alice", "Spam"), repo.open_issue("alice", "Bug")
+    async with ingesting(tmp_path, hub) as reader:
+        spam.comment("alice", "@superagent go")
+        spam.delete("alice")
+        hub.fail_next("repos/get-collaborator-permission-level", 404, 404)
+        request = issue.comment("alice", "@superagent go")
+        assert (await reader.next()).anchor == f"comment/{request.id}"

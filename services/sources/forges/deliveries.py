@@ -14,6 +14,15 @@ Action = Literal[
 ]
 
 
+def api_path(place: Place, kind: Kind, written_id: int) -> str:
+    return {
+        "issue": f"issues/{place.number}",
+        "comment": f"issues/comments/{written_id}",
+        "inline": f"pulls/comments/{written_id}",
+        "review": f"pulls/{place.number}/reviews/{written_id}",
+    }[kind]
+
+
 class _Seen(msgspec.Struct, frozen=True, kw_only=True, tag=True, omit_defaults=True):
     repo: str
     number: int = 0

@@ -3,8 +3,16 @@
 from services.sources.forges import builds, deliveries, happenings, messages, reviews
 from services.sources.forges.api import Denied
 from services.sources.forges.conversation import Conversation
-from services.sources.forges.deliveries import Checked, Happened, Reviewed, Said, Seen, Withdrawn
-from services.sources.forges.shapes import Repository
+from services.sources.forges.deliveries import (
+    Checked,
+    Happened,
+    Reviewed,
+    Said,
+    Seen,
+    Withdrawn,
+    api_path,
+)
+from services.sources.forges.shapes import Repository, Written
 from services.sources.forges.site import Site
 from services.sources.protocol import Incoming, Intake
 
@@ -21,11 +29,28 @@ async def complete(site: Site, intake: Intake, delivery: bytes) -> list[Incoming
     try:
         return await _read(Conversation(site, intake, seen.place, issue), seen)
     except Denied as denial:
-        if not denial.is_gone:
-            raise
-        # Deleted since, unless it is the repository that we can no longer see: that raises.
-        await site.api.get(seen.repo, "", Repository)
-        return []
+        if denial.is_gone and await _is_deleted(site, seen):
+            return []
+        raise
+
+
+async def _is_deleted(site: Site, seen: Seen) -> bool:
+    """A 404 also stands for a missing permission, and that must not lose a request in silence."""
+    await site.api.get(seen.repo, "", Repository)
+    match seen:
+        case Said(comment=comment):
+            path = api_path(seen.place, seen.kind, comment.id if comment else 0)
+        case Reviewed():
+            path = api_path(seen.place, "review", seen.review)
+        case Happened():
+            path = api_path(seen.place, "issue", 0)
+        case _:
+            return True
+    try:
+        await site.api.get(seen.repo, path, Written)
+    except Denied as denial:
+        return denial.is_gone
+    return False
 
 
 async def _read(talk: Conversation, seen: Seen) -> list[Incoming]:

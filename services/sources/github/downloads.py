@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from services.sources.forges.api import Api, Denied
 from services.sources.forges.conversation import MAX_IMAGES
-from services.sources.forges.deliveries import Kind
+from services.sources.forges.deliveries import Kind, api_path
 from services.sources.forges.places import Place
 from services.sources.forges.shapes import Written
 from services.sources.forges.words import shown_images
@@ -77,12 +77,7 @@ def _uploads(addresses: list[str], web_url: str) -> dict[str, str]:
 
 
 async def _html(api: Api, place: Place, kind: Kind, written: Written) -> str:
-    path = {
-        "issue": f"issues/{place.number}",
-        "comment": f"issues/comments/{written.id}",
-        "inline": f"pulls/comments/{written.id}",
-        "review": f"pulls/{place.number}/reviews/{written.id}",
-    }[kind]
+    path = api_path(place, kind, written.id)
     try:
         headers = {"accept": "application/vnd.github.full+json"}
         reply = await api.request("GET", place.repo, path, headers=headers)

@@ -1,10 +1,12 @@
 """Webhooks: from a payload to the little of it that is stored."""
 
 from collections.abc import Callable
+from datetime import datetime
 from typing import cast
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import asdict
 
 from services.sources.forges.deliveries import (
     Action,
@@ -29,6 +31,17 @@ class _Comment(Comment, frozen=True, kw_only=True):
     pull_request_review_id: int | None = None
 
 
+class _Review(Struct):
+    id: int
+    node_id: str = ""
+    user: User | None = None
+    body: str | None = None
+    html_url: str = ""
+
+    def as_comment(self, updated_at: datetime) -> Comment:
+        return Comment(**asdict(self), updated_at=updated_at)
+
+
 class _Suite(Struct):
     head_branch: str | None = None
 
@@ -51,7 +64,7 @@ class Payload(Struct, kw_only=True):
     issue: Issue | None = None
     pull_request: Issue | None = None
     comment: _Comment | None = None
-    review: Comment | None = None
+    review: _Review | None = None
     label: Label | None = None
     assignee: User | None = None
     requested_reviewer: User | None = None
@@ -76,7 +89,7 @@ def _said(repo: str, payload: Payload, kind: Kind, review: int = 0) -> Said | No
         repo=repo,
         number=issue.number,
         kind=kind,
-        comment=payload.comment or payload.review,
+        comment=payload.review.as_comment(issue.updated_at) if payload.review else payload.comment,
         issue=issue,
         review=review,
         is_untouched=not is_edit,

@@ -94,8 +94,6 @@ class GitHub(Site):
             e.happened(happened.repo, happened.number) for e in await self._events(happened.place)
         )
         alike = [each for each in listed if each and gist(each) == gist(happened)]
-        if happened.action not in ("closed", "reopened"):  # Those may be credited to a commit.
-            alike = [each for each in alike if each.by.id == happened.by.id]
         nearest = min(reversed(alike), key=lambda e: abs(e.at - happened.at), default=None)
         return nearest.event if nearest and abs(nearest.at - happened.at) <= _SAME_MOMENT else None
 

@@ -23,6 +23,19 @@ class Server(uvicorn.Server):
     def capture_signals(self):
         return contextlib.nullcontext()
 
+    # uvicorn's own two sleep a tenth of a second each, in every test.
+    async def main_loop(self):
+        await self.stopping.wait()
+
+    async def shutdown(self, sockets=None):
+        for each in self.servers:
+            each.close()
+        for connection in list(self.server_state.connections):
+            connection.transport.abort()
+        for request in self.server_state.tasks:
+            request.cancel()
+        await asyncio.gather(*self.server_state.tasks, return_exceptions=True)
+
 
 @contextlib.asynccontextmanager
 async def serve_github(folder, *, enterprise=False, seed=0):
@@ -33,13 +46,14 @@ async def serve_github(folder, *, enterprise=False, seed=0):
     app = Starlette(routes=list(_routes(hub, enterprise)))
     options = {"log_config": None, "log_level": "critical", "lifespan": "off", "ws": "none"}
     server = Server(uvicorn.Config(app, date_header=False, **options))
+    server.stopping = asyncio.Event()
     serving = asyncio.create_task(server.serve([listener]))
     sending = asyncio.create_task(hub.webhooks.send_forever())
     try:
         yield hub
     finally:
         sending.cancel()
-        server.should_exit = server.force_exit = True
+        server.stopping.set()
         await serving
         await hub.webhooks.client.aclose()
     assert not hub.violations, "\n".join(hub.violations)
