@@ -5,6 +5,7 @@ python -m tests.bench.bench_projector [EVENTS]
 
 import asyncio
 import random
+import statistics
 import sys
 import tempfile
 import time
@@ -98,6 +99,18 @@ async def look_up(connection, history, sample, process):
         await latency(sql, (all_rows(connection, sql) for _ in range(7)), process)
 
 
+async def after_steps(connection, settings, history):
+    """As a worker asks: its latest step must be committed first."""
+    ticket, times = history.accept(history.say("Work"), "Work"), []
+    for _ in range(30):
+        step = history.work(ticket, "output")
+        await history.store(settings)
+        began = time.perf_counter()
+        await recall(connection, step.id, None)
+        times.append(1000 * (time.perf_counter() - began))
+    print(f"{'recall right after a new event':44} p50 {statistics.median(times):6.1f} ms")
+
+
 async def sustain(connection, settings, history, seconds=10, rate=1_000):
     """Triggers and their filtering are stored at this rate; the lag is what an answer waits."""
     began, waits = time.perf_counter(), []
@@ -149,6 +162,7 @@ async def measure(config, size):
         with started(config, "serve", "projector") as projector:
             process = psutil.Process(projector.pid)
             await look_up(connection, history, sample, process)
+            await after_steps(connection, settings, history)
             with timed("sustained", 10_000, process):
                 await sustain(connection, settings, history)
             print(f"memory {process.memory_info().rss >> 20} MB")
