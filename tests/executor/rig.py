@@ -3,6 +3,7 @@
 import re
 import secrets
 from contextlib import asynccontextmanager
+from functools import partial
 
 import psutil
 
@@ -98,3 +99,7 @@ async def working(folder, script, *, files=None, repo=None, worker=None, roles=S
             yield Rig(system, model, forge)
             assert not system.state.parked
         assert not model.refusals
+
+
+working_without_recall = partial(working, roles=[role for role in SPINE if role != "projector"])
+"""Starts a third sooner."""

@@ -124,9 +124,9 @@ async def test_500_steps_run_in_a_32k_window_with_every_request_kept(tmp_path):
                 return report("question", "Plan A or plan B?")
             case None:
                 return "Done."
-        return call("read", path="app.py") + call("read", path="notes")
+        return call("read", path="notes")
 
-    options = {"files": {"notes": "Some notes.\n" * 10}, "worker": {"window": 32_000}}
+    options = {"files": {"notes": "Some notes.\n" * 20}, "worker": {"window": 32_000}}
     budget = {"ticket": {"steps": 600, "tokens": 10**8, "dollars": 100}}
     async with working(tmp_path, script, budget=budget, **options) as rig:
         rig.model.window = 32_000

@@ -4,7 +4,7 @@ import pytest
 
 from contracts.effects import Publish
 from contracts.steps import Reclaimed
-from tests.executor.rig import FIX, PATIENT, PNG, VERIFY, working
+from tests.executor.rig import FIX, PATIENT, PNG, VERIFY, working_without_recall
 from tests.standins.model import call, report, shell
 from tests.support.repositories import commit, git
 from tests.support.system import free_address
@@ -19,7 +19,7 @@ async def test_a_request_becomes_a_verified_branch_and_a_follow_up_updates_it(tm
         "It uses `+`.",
         report("ready", ""),
     ]
-    async with working(tmp_path, script, repo={"verify": VERIFY}) as rig:
+    async with working_without_recall(tmp_path, script, repo={"verify": VERIFY}) as rig:
         words = await rig.ask()
         assert words.startswith("add now adds: 2 + 3 = 5.")
         assert "a + b" in rig.delivered("app.py")
@@ -44,7 +44,7 @@ async def test_a_request_becomes_a_verified_branch_and_a_follow_up_updates_it(tm
 
 
 async def test_a_model_that_only_writes_text_answers_and_opens_no_branch(tmp_path):
-    async with working(tmp_path, "It subtracts: 2 − 3 = −1.") as rig:
+    async with working_without_recall(tmp_path, "It subtracts: 2 − 3 = −1.") as rig:
         assert await rig.ask("What does add do?") == "It subtracts: 2 − 3 = −1."
         assert (rig.ticket.stage, len(rig.calls)) == ("done", 1)
         assert git(rig.forge, "branch", "--format=%(refname:short)") == "main"
@@ -57,7 +57,7 @@ async def test_promise_10_a_failing_check_goes_back_to_the_worker(tmp_path):
         shell(FIX),
         report("ready", "Fixed."),
     ]
-    async with working(tmp_path, script, repo={"verify": VERIFY}) as rig:
+    async with working_without_recall(tmp_path, script, repo={"verify": VERIFY}) as rig:
         assert (await rig.ask()).startswith("Fixed.")
         assert "add is wrong" in rig.calls[2].news
         [delivered] = rig.system.ordered(Publish)
@@ -73,7 +73,7 @@ async def test_promise_10_checks_passed_is_never_the_models_word(
     tmp_path, verify, stage, base_fails
 ):
     script = [shell("touch broken"), report("ready", "All checks passed!")]
-    async with working(tmp_path, script, repo={"verify": verify}) as rig:
+    async with working_without_recall(tmp_path, script, repo={"verify": verify}) as rig:
         await rig.ask()
         [delivered] = rig.system.ordered(Publish)
         change = delivered.change
@@ -89,7 +89,7 @@ async def test_promise_10_a_command_is_listed_only_if_it_passed_at_that_commit(t
         report("ready", "Fixed.", checks=[before, after]),
         report("ready", "Fixed.", checks=[after]),
     ]
-    async with working(tmp_path, script) as rig:
+    async with working_without_recall(tmp_path, script) as rig:
         await rig.ask()
         assert f"$ {before}\n[exit 1]" in rig.calls[2].news
         change = rig.reports[0].change
@@ -100,7 +100,7 @@ async def test_promise_10_a_command_is_listed_only_if_it_passed_at_that_commit(t
 async def test_a_refused_host_is_named_to_the_worker_and_to_a_person(tmp_path):
     closed = free_address()
     script = [shell(f"curl -fsS --noproxy '' http://{closed}/"), report("blocked", "No index.")]
-    async with working(tmp_path, script, repo={"network": [free_address()]}) as rig:
+    async with working_without_recall(tmp_path, script, repo={"network": [free_address()]}) as rig:
         assert "127.0.0.1" in await rig.ask()
         assert "The network refused 127.0.0.1" in rig.calls[1].news
 
@@ -108,7 +108,7 @@ async def test_a_refused_host_is_named_to_the_worker_and_to_a_person(tmp_path):
 async def test_promise_10_unfinished_work_is_a_draft(tmp_path):
     script = [shell(FIX), report("blocked", "I need the schema to finish.")]
     script += [shell("git commit -q --allow-empty -m Finish"), "It was complete after all."]
-    async with working(tmp_path, script) as rig:
+    async with working_without_recall(tmp_path, script) as rig:
         assert "I need the schema to finish." in await rig.ask()
         [delivered] = rig.system.ordered(Publish)
         assert (delivered.draft, delivered.change.verified) == (True, "unchecked")
@@ -125,7 +125,7 @@ async def test_a_question_holds_the_ticket_and_its_half_done_work(tmp_path):
         report("ready", ""),
         report("ready", "Kept."),
     ]
-    async with working(tmp_path, script) as rig:
+    async with working_without_recall(tmp_path, script) as rig:
         assert await rig.ask() == "Keep the old name?"
         question = rig.system.sent()[0]
         assert await rig.system.texts.get(question.options) == "Keep it\nRename it"
@@ -144,7 +144,7 @@ async def test_a_question_holds_the_ticket_and_its_half_done_work(tmp_path):
 async def test_a_request_or_a_change_never_ends_in_silence(tmp_path):
     silence = report("ready", "")
     script = [silence, "Nothing to do.", shell(FIX), silence, report("ready", "Fixed.")]
-    async with working(tmp_path, script) as rig:
+    async with working_without_recall(tmp_path, script) as rig:
         assert await rig.ask() == "Nothing to do."
         assert "cannot be empty" in rig.calls[1].news
         assert (await rig.ask("Yes there is")).startswith("Fixed.")
@@ -153,7 +153,7 @@ async def test_a_request_or_a_change_never_ends_in_silence(tmp_path):
 
 async def test_a_round_keeps_what_people_pushed_and_the_worker_reads_of_it_first(tmp_path):
     script = [shell(FIX), "Fixed.", "Answered from memory.", shell("cp theirs ours"), "Copied."]
-    async with working(tmp_path, script) as rig:
+    async with working_without_recall(tmp_path, script) as rig:
         await rig.ask()
         git(rig.forge, "switch", rig.ticket.branch)
         theirs = commit(rig.forge, {"theirs": "By a person\n"}, "Add theirs")
@@ -172,7 +172,7 @@ async def test_a_secret_that_the_courier_refuses_goes_back_to_the_worker(tmp_pat
         shell("git reset -q --soft origin/main && git rm -qf key"),
         "Fixed, without the key.",
     ]
-    async with working(tmp_path, script) as rig:
+    async with working_without_recall(tmp_path, script) as rig:
         assert (await rig.ask()).startswith("Fixed, without the key.")
         assert "hold a secret" in rig.calls[2].news
         assert git(rig.forge, "log", "--format=", "--name-only", f"main..{rig.ticket.branch}") == (
@@ -182,7 +182,7 @@ async def test_a_secret_that_the_courier_refuses_goes_back_to_the_worker(tmp_pat
 
 async def test_a_failed_setup_is_told_with_its_cause_and_can_be_retried(tmp_path):
     repo = {"setup": "test -e lock || { echo no lock file; false; }"}
-    async with working(tmp_path, "Done.", repo=repo) as rig:
+    async with working_without_recall(tmp_path, "Done.", repo=repo) as rig:
         words = await rig.ask()
         assert "no lock file" in words
         assert "/retry" in words
@@ -194,7 +194,9 @@ async def test_a_failed_setup_is_told_with_its_cause_and_can_be_retried(tmp_path
 
 async def test_a_reclaimed_directory_is_rebuilt_with_its_commits_and_transcript(tmp_path):
     script = [shell(FIX), "Fixed.", shell("cat app.py"), "Still fixed."]
-    async with working(tmp_path, script, workers={**PATIENT, "reclaim_after_days": 2e-6}) as rig:
+    async with working_without_recall(
+        tmp_path, script, workers={**PATIENT, "reclaim_after_days": 2e-6}
+    ) as rig:
         await rig.ask()
         await rig.until(lambda: rig.system.of(Reclaimed))
         assert not list(rig.system.settings.state.rglob("app.py"))
@@ -211,7 +213,7 @@ async def test_a_result_carries_pictures(tmp_path):
         report("ready", "See.", pictures=["README.md"]),
         report("ready", "See.", pictures=["/tmp/after.png"]),
     ]
-    async with working(tmp_path, script, worker={"name": "openai/gpt-4o"}) as rig:
+    async with working_without_recall(tmp_path, script, worker={"name": "openai/gpt-4o"}) as rig:
         await rig.ask()
         shown = rig.calls[2].messages[-1]["content"][1]["image_url"]["url"]
         assert shown == f"data:image/png;base64,{PNG}"

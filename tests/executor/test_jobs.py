@@ -3,7 +3,16 @@
 import threading
 
 from contracts.steps import Heard, JobEnded, JobStarted
-from tests.executor.rig import FIX, HASTY, PATIENT, a_sleep, end, job_in, living, working
+from tests.executor.rig import (
+    FIX,
+    HASTY,
+    PATIENT,
+    a_sleep,
+    end,
+    job_in,
+    living,
+    working_without_recall,
+)
 from tests.standins.model import call, report, shell
 from tests.support.processes import started
 from tests.support.system import SPINE
@@ -14,7 +23,7 @@ WAIT = report("waiting", "")
 async def test_a_long_command_becomes_a_job_and_waiting_calls_no_model(tmp_path):
     sleep = a_sleep()
     script = [shell(f"{sleep}; {FIX}; echo finished"), WAIT, "Still running.", "Fixed."]
-    async with working(tmp_path, script, workers=HASTY) as rig:
+    async with working_without_recall(tmp_path, script, workers=HASTY) as rig:
         await rig.say()
         await rig.stage("waiting")
         assert len(rig.calls) == 2
@@ -38,7 +47,9 @@ async def test_a_message_does_not_wait_for_a_command_and_kill_ends_its_children(
         lambda request: call("kill", job="job-0") + call("kill", job=job_in(request)),
         lambda _: f"{len(living(sleep))} left.",
     ]
-    async with working(tmp_path, script, workers={**PATIENT, "job_after_seconds": 600}) as rig:
+    async with working_without_recall(
+        tmp_path, script, workers={**PATIENT, "job_after_seconds": 600}
+    ) as rig:
         await rig.say()
         await rig.until(lambda: len(living(sleep)) == 2)
         assert await rig.ask("That takes too long") == "0 left."
@@ -50,7 +61,7 @@ async def test_a_message_does_not_wait_for_a_command_and_kill_ends_its_children(
 async def test_a_job_that_ends_while_the_model_thinks_is_not_waited_for(tmp_path):
     sleep, has_ended = a_sleep(), threading.Event()
     script = [shell(f"{sleep}; echo finished"), lambda _: has_ended.wait(60) and WAIT, "Done."]
-    async with working(tmp_path, script, workers=HASTY) as rig:
+    async with working_without_recall(tmp_path, script, workers=HASTY) as rig:
         await rig.say()
         await rig.until(lambda: len(rig.calls) == 2 and living(sleep))
         end(sleep)
@@ -67,20 +78,24 @@ async def test_a_job_ends_at_its_limit_and_the_worker_is_told(tmp_path):
             return shell(a_sleep())
         return "Too slow." if "ended at the time limit" in request.text else WAIT
 
-    async with working(tmp_path, script, workers={**HASTY, "job_limit_seconds": 0.3}) as rig:
+    async with working_without_recall(
+        tmp_path, script, workers={**HASTY, "job_limit_seconds": 0.3}
+    ) as rig:
         assert await rig.ask() == "Too slow."
 
 
 async def test_ready_is_sent_back_once_while_a_job_runs_and_then_ends_it(tmp_path):
     sleep = a_sleep()
-    async with working(tmp_path, [shell(sleep), report("ready", "Done.")], workers=HASTY) as rig:
+    async with working_without_recall(
+        tmp_path, [shell(sleep), report("ready", "Done.")], workers=HASTY
+    ) as rig:
         assert await rig.ask() == "Done."
         assert "is still running" in rig.calls[2].news
         assert not (living(sleep) or rig.ticket.jobs)
 
 
 async def test_promise_5_a_follow_up_that_crosses_a_report_starts_another_round(tmp_path):
-    async with working(tmp_path, ["First.", "Second."]) as rig:
+    async with working_without_recall(tmp_path, ["First.", "Second."]) as rig:
         rig.model.stall("worker")
         await rig.say("One")
         await rig.until(lambda: rig.calls)
@@ -97,7 +112,9 @@ async def test_promise_5_a_follow_up_that_crosses_a_report_starts_another_round(
 
 
 async def test_promise_5_a_follow_up_survives_the_executor_that_had_not_stored_it(tmp_path):
-    async with working(tmp_path, [shell("echo once >> count"), shell("cat count"), "Done."]) as rig:
+    async with working_without_recall(
+        tmp_path, [shell("echo once >> count"), shell("cat count"), "Done."]
+    ) as rig:
         has_crashed = threading.Event()
         rig.model.worker[1] = lambda _: has_crashed.wait(60) and shell("cat count")
         await rig.say("One")
@@ -117,7 +134,7 @@ async def test_promise_5_a_follow_up_survives_the_executor_that_had_not_stored_i
 async def test_promise_6_a_stop_kills_the_jobs_and_nothing_is_delivered(tmp_path):
     job, command = a_sleep(), a_sleep()
     script = [shell(f"{FIX}; {job}"), shell(command) + report("ready", "Fixed."), "Resumed."]
-    async with working(tmp_path, script) as rig:
+    async with working_without_recall(tmp_path, script) as rig:
         await rig.say()
         await rig.until(lambda: living(job))
         await rig.say("And hurry")
@@ -143,7 +160,7 @@ async def test_promise_6_a_worker_cannot_stop_itself_and_hands_the_message_back(
         call("hand_back", reason="They want the work to stop."),
         report("ready", ""),
     ]
-    async with working(tmp_path, script) as rig:
+    async with working_without_recall(tmp_path, script) as rig:
         await rig.ask()
         assert "needs a report" in rig.calls[1].news
         rig.model.router = call(
@@ -159,7 +176,7 @@ async def test_promise_6_a_worker_cannot_stop_itself_and_hands_the_message_back(
 async def test_a_job_outlives_its_executor_and_its_result_arrives_once(tmp_path):
     sleep = a_sleep()
     script = [shell(f"echo once >> count; {sleep}; echo finished"), WAIT, "Done."]
-    async with working(tmp_path, script, workers=HASTY) as rig:
+    async with working_without_recall(tmp_path, script, workers=HASTY) as rig:
         await rig.say()
         await rig.until(lambda: rig.reports and living(sleep))
         await rig.system.stop("executor")
@@ -181,7 +198,7 @@ async def test_a_command_that_the_runners_death_cut_off_is_not_run_again(tmp_pat
         return "Done." if "outcome unknown" in request.text else WAIT
 
     roles = [role for role in SPINE if role != "runner"]
-    async with working(tmp_path, script, roles=roles) as rig:
+    async with working_without_recall(tmp_path, script, roles=roles) as rig:
         with started(rig.system.config_path, "serve", "runner") as runner:
             await rig.say()
             await rig.until(lambda: living(sleep))
@@ -200,7 +217,9 @@ async def test_a_message_does_not_wait_for_long_checks_which_run_only_once(tmp_p
             return report("ready", "Fixed.")
         return WAIT if request.turn else shell(FIX)
 
-    async with working(tmp_path, script, repo={"verify": f"{sleep}; true"}, workers=HASTY) as rig:
+    async with working_without_recall(
+        tmp_path, script, repo={"verify": f"{sleep}; true"}, workers=HASTY
+    ) as rig:
         await rig.say()
         [checks] = await rig.until(lambda: living(sleep))
         await rig.say("Mind the docs")
@@ -221,7 +240,7 @@ async def test_a_ticket_can_wait_for_a_time_or_for_another_but_not_in_a_ring(tmp
             ][request.turn]
         return [report("waiting", "After T-1.", ticket="T-1"), "Second done."][request.turn]
 
-    async with working(tmp_path, script) as rig:
+    async with working_without_recall(tmp_path, script) as rig:
         await rig.ask("First")
         assert await rig.ask("Second", thread="u") == "After T-1."
         assert await rig.ask("Go on") == "Soon."

@@ -6,7 +6,7 @@ from contracts.spending import CallBegun, CallEnded
 from contracts.triggers import Attachment
 from services.runtime import models
 from services.runtime.settings import Model
-from tests.executor.rig import working
+from tests.executor.rig import working_without_recall
 from tests.standins.model import KEY_ENV, Fault, Reply, ScriptedModel, call, shell
 from tests.support.values import TEAMMATE
 
@@ -17,7 +17,7 @@ def attempts(rig):
 
 async def test_faults_are_retried_and_every_attempt_is_recorded_with_what_is_known(tmp_path):
     replies = iter([Fault(429), Fault(500), Fault(0), Reply("One.", usage=False), "Two."])
-    async with working(tmp_path, lambda _: next(replies)) as rig:
+    async with working_without_recall(tmp_path, lambda _: next(replies)) as rig:
         assert [await rig.ask(), await rig.ask("More")] == ["One.", "Two."]
         refused, failed, lost, unmetered, metered = attempts(rig)
         assert (refused.input_tokens, refused.cost) == (0, 0)
@@ -31,7 +31,7 @@ async def test_faults_are_retried_and_every_attempt_is_recorded_with_what_is_kno
 async def test_the_fallback_takes_over_and_when_it_fails_too_the_asker_is_told(tmp_path):
     with ScriptedModel(worker="From the fallback.") as second:
         worker = {"retries": 1, "fallback": second.setting("openai/other", retries=0)}
-        async with working(tmp_path, Fault(503, "Overloaded"), worker=worker) as rig:
+        async with working_without_recall(tmp_path, Fault(503, "Overloaded"), worker=worker) as rig:
             assert await rig.ask() == "From the fallback."
             assert len(rig.calls) == 2
 
@@ -47,7 +47,7 @@ async def test_the_fallback_takes_over_and_when_it_fails_too_the_asker_is_told(t
 
 
 async def test_a_model_that_keeps_saying_nothing_fails_visibly(tmp_path):
-    async with working(tmp_path, Reply("")) as rig:
+    async with working_without_recall(tmp_path, Reply("")) as rig:
         assert "empty" in await rig.ask()
         assert (rig.ticket.stage, len(rig.calls)) == ("failed", 4)
 
@@ -55,7 +55,7 @@ async def test_a_model_that_keeps_saying_nothing_fails_visibly(tmp_path):
 async def test_reasoning_goes_back_to_deepseek_even_where_there_was_none(tmp_path):
     read = call("read", path="app.py").calls
     script = [Reply(calls=read, reasoning="First I read."), Reply(calls=read, reasoning=None), "A."]
-    async with working(tmp_path, script) as rig:
+    async with working_without_recall(tmp_path, script) as rig:
         await rig.ask()
         await rig.system.stop("executor")
         await rig.system.start("executor")
@@ -76,7 +76,7 @@ async def test_promise_13_spending_stops_at_the_budget_until_a_person_extends_it
     tmp_path, budget, why
 ):
     script = [call("delegate", task="Count."), shell("echo 2 >> count"), "Done."]
-    async with working(tmp_path, script, budget=budget) as rig:
+    async with working_without_recall(tmp_path, script, budget=budget) as rig:
         rig.model.delegate = [shell("echo 1 >> count"), shell("true"), "Counted."]
         assert "/continue" in await rig.ask()
         await rig.say("Hello?")
@@ -91,7 +91,9 @@ async def test_promise_13_spending_stops_at_the_budget_until_a_person_extends_it
 
 @pytest.mark.parametrize("limit", [{"tokens": 12_000}, {"dollars": 0.016}])
 async def test_promise_13_tokens_and_money_are_reserved_before_each_call(tmp_path, limit):
-    async with working(tmp_path, call("read", path="app.py"), budget={"ticket": limit}) as rig:
+    async with working_without_recall(
+        tmp_path, call("read", path="app.py"), budget={"ticket": limit}
+    ) as rig:
         await rig.ask()
         spent = rig.ticket.spent
         assert rig.ticket.why == "budget"
@@ -128,7 +130,7 @@ async def test_a_picture_that_the_provider_refuses_is_left_out(tmp_path):
     def script(request):
         return Fault(400, "Invalid image") if b"image_url" in request.prompt else "Seen enough."
 
-    async with working(tmp_path, script, worker={"name": "openai/gpt-4o"}) as rig:
+    async with working_without_recall(tmp_path, script, worker={"name": "openai/gpt-4o"}) as rig:
         await rig.ask()
         picture = Attachment(await rig.system.texts.put_blob(b"Not a PNG"), "a.png", "image/png")
         await rig.send("Like this", actor=TEAMMATE, attachments=(picture,))
@@ -138,7 +140,7 @@ async def test_a_picture_that_the_provider_refuses_is_left_out(tmp_path):
 
 
 async def test_what_cannot_be_stored_parks_its_own_ticket_until_it_is_retried(tmp_path):
-    async with working(tmp_path, Reply(reasoning="x" * 5_000_000)) as rig:
+    async with working_without_recall(tmp_path, Reply(reasoning="x" * 5_000_000)) as rig:
         await rig.say()
         [cause] = await rig.until(lambda: list(rig.system.state.parked))
         rig.model.worker = "Done."

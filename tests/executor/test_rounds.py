@@ -9,7 +9,7 @@ from services.admin.credentials import password
 from services.admin.roles import run_role
 from services.runtime.connection import runner_user
 from services.sources.registry import open_config
-from tests.executor.rig import FIX, VERIFY, a_sleep, living, working
+from tests.executor.rig import FIX, VERIFY, a_sleep, living, working_without_recall
 from tests.standins.model import decide, report, shell
 from tests.support.system import free_address, write_config
 from tests.support.values import TEAMMATE
@@ -35,7 +35,7 @@ async def test_promise_11_proactive_work_speaks_only_with_a_verified_change(tmp_
         "feishu": {"api_url": f"http://{free_address()}", "allow": ["ou_lead"], "chats": chats},
         "roles": ("router", "dispatcher", "executor", "runner"),
     }
-    async with working(
+    async with working_without_recall(
         tmp_path, script, repo={"verify": VERIFY}, policy=PROACTIVE, **options
     ) as rig:
         rig.model.router = decide("accept", rules=["quiet-fix"])
@@ -50,7 +50,7 @@ async def test_promise_11_proactive_work_speaks_only_with_a_verified_change(tmp_
 
 
 async def test_a_changed_policy_reaches_a_waiting_worker_without_waking_it(tmp_path):
-    async with working(tmp_path, [report("question", "Which?"), "Done."]) as rig:
+    async with working_without_recall(tmp_path, [report("question", "Which?"), "Done."]) as rig:
         await rig.ask()
         rig.system.configure(team={"delivery": "Always add a changelog entry."})
         await rig.until(lambda: rig.ticket.unheard)
@@ -71,7 +71,7 @@ async def test_a_moved_ticket_keeps_its_commits_and_is_told_what_it_lost(tmp_pat
     ]
     issued = open_config(write_config(tmp_path, {})).settings
     password(issued, runner_user("other"))
-    async with working(tmp_path, script) as rig:
+    async with working_without_recall(tmp_path, script) as rig:
         await rig.ask()
         await rig.say("More")
         await rig.until(lambda: living(sleep))
@@ -98,7 +98,7 @@ async def test_a_moved_ticket_keeps_its_commits_and_is_told_what_it_lost(tmp_pat
 
 
 async def test_a_stale_twins_step_is_applied_and_not_doubled(tmp_path):
-    async with working(tmp_path, [shell("echo own >> count"), "Done."]) as rig:
+    async with working_without_recall(tmp_path, [shell("echo own >> count"), "Done."]) as rig:
         rig.model.stall("worker")
         await rig.say()
         await rig.until(lambda: rig.calls)
