@@ -205,3 +205,32 @@ async def test_a_forks_pull_request_is_reviewed_and_then_worked_on_in_a_branch_o
     assert f"/pull/{ours.number}" in remark.replies[-1].body and "cannot push" in ours.body
     assert hers in repo.git.run("rev-list", ours.head_sha) and fork.branches == {"main": hers}
     assert [request.role for request in model.requests] == ["worker"] * 3
+
+
+async def test_a_persons_commit_is_kept_and_a_follow_up_after_the_merge_opens_a_new_pull_request(
+    tmp_path, hub, repo, model
+):
+    model.worker = [
+        shell("echo four >> app.py") + report("ready", "Added four."),
+        shell("echo mended >> bobs.py") + report("ready", "Mended it."),
+        shell("git merge origin/main; echo five >> app.py") + report("ready", "Added five."),
+    ]
+    issue = repo.open_issue("olga", "It stops at three")
+    async with on_github(tmp_path, hub, settings(model)) as system:
+        request = issue.comment("alice", "Please count on.")
+        request.edit("@superagent Please count on.")
+        await system.until(lambda: issue.said_by(AGENT))
+        [first] = repo.pulls
+
+        repo.commit("bob", first.head, {"bobs.py": "broken\n"})
+        first.fail_ci()
+        await system.until(lambda: repo.read(first.head_sha, "bobs.py") == "broken\nmended\n")
+        await system.until(lambda: system.stage("T-1") == "review")
+        first.merge("bob")
+        await system.until(lambda: system.stage("T-1") == "done")
+
+        first.comment("bob", "Five too.")
+        [reply] = await system.until(lambda: first.said_by(AGENT))
+    _, second = repo.pulls
+    assert f"/pull/{second.number}" in reply and [path for *_, path in second.files] == ["app.py"]
+    assert list(system.state.tickets) == ["T-1"]
