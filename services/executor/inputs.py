@@ -34,6 +34,14 @@ def anothers_pull(ticket: Ticket) -> Pull | None:
     return pull if pull and pull.state == "open" else None
 
 
+def starting_point(ticket: Ticket) -> str | None:
+    """Of a fork, the commit that the asker saw: its author could push anything afterwards."""
+    pull, latest = anothers_pull(ticket), ticket.last_ask.pull
+    if pull is None or not pull.fork:
+        return pull.ref if pull else None
+    return latest.head if latest and latest.thread == pull.thread else pull.head
+
+
 async def briefing(assignment: Assignment, prepared: wire.Prepared) -> str:
     """Holds nothing that changes from round to round, since a change costs the cached prefix."""
     ticket, texts, room = assignment.ticket, assignment.texts, await assignment.room()

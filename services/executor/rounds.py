@@ -110,7 +110,7 @@ class Round:
             repo=ticket.repo,
             branch=ticket.branch,
             base=pull.base if pull else None,
-            start=pull.ref if pull else None,
+            start=inputs.starting_point(ticket),
             last_commit=change.commit if change else None,
             delivered=ticket.delivered or None,
         )

@@ -38,6 +38,12 @@ git ls-files -z | xargs -0r rm -rf --
 rm -rf .git
 """
 
+# The record that pip and uv keep of a package installed from a folder (PEP 610).
+_COPIED_PROJECTS = """
+find . "$HOME" -path '*.dist-info/direct_url.json' -print0 | xargs -0r grep -lZF "file://$PWD" |
+    xargs -0r grep -lZF dir_info | xargs -0r grep -LE '"editable": ?true' || :
+"""
+
 _COPY = """
 cp -a --reflink=auto --remove-destination "$1/home/." "$HOME" & home=$!
 # What the branch has come to track is the branch's own.
@@ -92,6 +98,8 @@ class Caches:
                 outcome = await sandbox.run(setup, seconds)
                 if not outcome.passed:
                     raise failure(setup, outcome)
+                if copied := await sandbox.script(_COPIED_PROJECTS):
+                    raise _would_check_the_base(setup, Path(copied.split("\n")[0]).parent.stem)
                 await checkout.ignore(await checkout.untracked())
                 await sandbox.script(_STRIP)
             await disk.remove(*(root / scratch for scratch in SCRATCH))
@@ -108,6 +116,14 @@ class Caches:
 
 async def copy_into(sandbox: Sandbox, name: str) -> None:
     await sandbox.script(_COPY, f"{sandbox.place(INSIDE)}/{name}")
+
+
+def _would_check_the_base(setup: str, package: str) -> Refusal:
+    return Refusal(
+        "failed",
+        f"The setup command `{setup}` installs a copy of {package}, so checks would run the base "
+        "branch's code instead of the worker's: install it as editable (`pip install -e`).",
+    )
 
 
 def failure(setup: str, outcome: Outcome) -> Refusal:

@@ -77,6 +77,19 @@ async def test_a_failed_setup_is_told_and_can_be_tried_again(tmp_path, sandbox):
         assert (await worker.run("test -e made")).passed
 
 
+@pytest.mark.parametrize("how", ["{}", '{"editable": true}'])
+async def test_promise_10_checks_never_import_a_copy_of_the_base_branch(tmp_path, how):
+    record = "~/lib/widgets-1.0.dist-info/direct_url.json"
+    content = f'{{"dir_info": {how}, "url": "file://%s"}}'
+    setup = f"mkdir -p $(dirname {record}) && printf '{content}' $PWD > {record}"
+    async with rig(tmp_path, setup=setup) as at:
+        if "editable" in how:
+            assert (await at.worker().begin()).created
+        else:
+            with pytest.raises(RunnerRefused, match=r"a copy of widgets-1\.0.*editable"):
+                await at.worker().begin()
+
+
 async def test_services_serve_later_commands_and_start_again_with_the_sandbox(tmp_path):
     ask = "curl -fs localhost:8000/README.md"
     serve = f"/usr/bin/python3 -m http.server 8000 & until {ask}; do sleep 0.02; done"
