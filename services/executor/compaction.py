@@ -8,7 +8,7 @@ from contracts import ids, steps
 from services.executor.assignment import Assignment
 from services.executor.transcript import Conversation, Entry
 from services.executor.words import clipped, said, size
-from services.runtime.model_messages import BYTES_A_TOKEN, Message, system, user, without_images
+from services.runtime.model_messages import BYTES_A_TOKEN, plain, system, user
 from services.runtime.models import Overflow
 
 # Shares of the tokens that a conversation may have.
@@ -102,16 +102,10 @@ def _excerpt(ticket: str, entries: Sequence[Entry], most_bytes: int) -> str:
     """As plain text, with only the longest entries cut."""
     texts = [
         said("step", id=ids.step_id(ticket, each.step), role=each.message["role"])
-        + f"\n{_plain(each.message)}"
+        + f"\n{plain(each.message)}"
         for each in entries
     ]
     sizes, longest = list(map(size, texts)), most_bytes
     while longest > 200 and sum(min(each, longest) for each in sizes) > most_bytes:
         longest = longest * 3 // 4
     return clipped("\n\n".join(clipped(text, longest) for text in texts), most_bytes)
-
-
-def _plain(message: Message) -> str:
-    text = without_images(message)["content"]
-    calls = (call["function"] for call in message.get("tool_calls", ()))
-    return "\n".join(filter(None, (text, *(f"{c['name']}({c['arguments']})" for c in calls))))

@@ -3,10 +3,11 @@
 from contracts.dispatches import ENDED, Dispatched
 from contracts.events import AnyEvent
 from contracts.oversight import Commanded, Erased, Parked
-from services.executor import loop, reclaiming
+from services.executor import agents, loop, reclaiming
 from services.executor.assignment import Assignment
 from services.executor.attendance import attend
 from services.executor.patience import Patience
+from services.executor.rounds import Round
 from services.runtime.models import Models
 from services.runtime.service import Service
 from services.runtime.streams import Stored
@@ -20,6 +21,11 @@ async def run(service: Service) -> None:
     service.reader.observers.append(_Executor(service, models, patience).observe)
     service.spawn(reclaiming.keep_tidy(service))
     await service.ready()
+
+
+async def _work(round: Round) -> None:
+    repo = round.assignment.service.settings.repo(round.assignment.ticket.repo)
+    await (agents.work(round, repo.agent) if repo and repo.agent else loop.work(round))
 
 
 class _Executor:
@@ -49,5 +55,5 @@ class _Executor:
                 self._service.spawn(self._attend(self._assignments[name]))
 
     async def _attend(self, assignment: Assignment) -> None:
-        await attend(assignment, loop.work)
+        await attend(assignment, _work)
         del self._assignments[assignment.id]

@@ -69,13 +69,8 @@ class Conversation:
         return [each.message for each in self.entries]
 
     def tell(self, step: int, content: Content, request: str = "") -> None:
-        if not content.text:
-            return
-        message = user(content.text)
-        if content.images:
-            images = [{"type": "image_url", "image_url": {"url": url}} for url in content.images]
-            message["content"] = [{"type": "text", "text": content.text}, *images]
-        self._add(entry(step, message, request))
+        if content.text:
+            self._add(entry(step, user(content.text, content.images), request))
 
     def add_reply(self, step: steps.Replied, text: str) -> None:
         try:
@@ -142,6 +137,7 @@ class Transcript:
         self.waits_for_jobs = False
         """The last round ended only to wait, so the next goes on in the same directory."""
         self.job_started: dict[str, float] = {}
+        self.last_report = 0
         self.last_job_end = 0
         self.last_job_failure = 0
         self.last_surprise = 0
@@ -187,7 +183,7 @@ class Transcript:
                 self.last_job_failure = self.steps if step.failed else self.last_job_failure
                 self.refused_hosts |= dict.fromkeys(step.refused_hosts)
             case steps.Reported():
-                self.change = step.change or self.change
+                self.change, self.last_report = step.change or self.change, self.steps
                 self.waits_for_jobs = step.state == "waiting" and bool(self.job_started)
                 if not self.waits_for_jobs:
                     self.objections, self.refused_hosts = set(), {}

@@ -57,8 +57,11 @@ def system(text: str) -> Message:
     return {"role": "system", "content": text}
 
 
-def user(text: str) -> Message:
-    return {"role": "user", "content": text}
+def user(text: str, image_urls: Sequence[str] = ()) -> Message:
+    if not image_urls:
+        return {"role": "user", "content": text}
+    images = [{"type": "image_url", "image_url": {"url": url}} for url in image_urls]
+    return {"role": "user", "content": [{"type": "text", "text": text}, *images]}
 
 
 def tool_result(call_id: str, text: str) -> Message:
@@ -76,8 +79,18 @@ def without_images(message: Message) -> Message:
     return message | {"content": "\n".join(part["text"] for part in parts if "text" in part)}
 
 
+def image_urls(message: Message) -> list[str]:
+    parts = message["content"] if isinstance(message.get("content"), list) else ()
+    return [part["image_url"]["url"] for part in parts if "image_url" in part]
+
+
+def plain(message: Message) -> str:
+    text = without_images(message)["content"]
+    calls = (call["function"] for call in message.get("tool_calls", ()))
+    return "\n".join(filter(None, (text, *(f"{c['name']}({c['arguments']})" for c in calls))))
+
+
 def estimate_tokens(messages: Sequence[Message], tools: Sequence[Tool] = ()) -> int:
-    parts = [p for m in messages if isinstance(m.get("content"), list) for p in m["content"]]
-    images = [part["image_url"]["url"] for part in parts if "image_url" in part]
+    images = [url for message in messages for url in image_urls(message)]
     size = len(msgspec.json.encode([messages, tools])) - sum(map(len, images))
     return size // BYTES_A_TOKEN + len(images) * IMAGE_TOKENS

@@ -98,7 +98,8 @@ class Request:
     @cached_property
     def role(self):
         for tool, role in (("decide", "router"), ("report", "worker"), ("shell", "delegate")):
-            if tool in self.tools:
+            # An agent puts its MCP server's name before a tool's.
+            if any(name == tool or name.endswith(f"_{tool}") for name in self.tools):
                 return role
         return "other" if self.tools else "summary"
 

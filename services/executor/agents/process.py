@@ -1,0 +1,63 @@
+"""An agent's process in the ticket's sandbox, with the two ports that lead back to us."""
+
+import asyncio
+import secrets
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+
+from contracts import steps
+from contracts.state import SECONDS_A_DAY
+from services.executor.agents import presets
+from services.executor.rounds import Round
+from services.runtime import tunnels
+from services.runtime.hands import Hands, RunnerOffline, RunnerRefused
+from services.runtime.tunnels import Streams
+
+_LIFE_SECONDS = 7 * SECONDS_A_DAY
+"""The budget and the watchdog end a round long before."""
+_END_SECONDS = 2.0
+
+
+async def claim(round: Round) -> str:
+    """Names the next agent's job, and ends any agent that a dead executor left behind."""
+    assignment, job = round.assignment, f"agent-{secrets.token_hex(6)}"
+    if earlier := assignment.transcript.launched:
+        await round.use(lambda hands: hands.kill(earlier.job))
+        await assignment.hands.acknowledge(earlier.job)
+    await assignment.journal.write(steps.Launched, job=job)
+    return job
+
+
+@asynccontextmanager
+async def port_to(round: Round, connect: Callable[[], Awaitable[Streams]]) -> AsyncIterator[int]:
+    async with AsyncExitStack() as stack:
+        yield await round.use(lambda h: stack.enter_async_context(tunnels.forwarded(h, connect)))
+
+
+@asynccontextmanager
+async def running(round: Round, job: str, launch: presets.Launch) -> AsyncIterator[Streams]:
+    async with AsyncExitStack() as stack:
+        stack.push_async_callback(_end, round.assignment.hands, job)
+
+        def start(hands: Hands) -> Awaitable[Streams]:
+            return stack.enter_async_context(
+                tunnels.attached(
+                    hands,
+                    job,
+                    launch.command,
+                    variables=launch.variables,
+                    timeout_seconds=_LIFE_SECONDS,
+                )
+            )
+
+        yield await round.use(start)
+
+
+async def _end(hands: Hands, job: str) -> None:
+    """Does not wait for a runner that is away: the next launch, or the ticket's end, sees to it."""
+    with suppress(RunnerOffline, RunnerRefused, TimeoutError):
+        async with asyncio.timeout(_END_SECONDS):
+            await hands.kill(job)
+            await hands.shell(f"{job}-end", presets.CLEAN_UP, wait_seconds=_END_SECONDS)
+            await hands.acknowledge(f"{job}-end")
+            await hands.acknowledge(job)

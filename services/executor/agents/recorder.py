@@ -1,0 +1,165 @@
+"""Puts an agent's work into the log, as the steps that the built-in worker would write.
+
+Replies and results are taken where they pass the gateway, so the log holds what the model said
+and saw. The agent's own updates add whether a call failed, and what kind it was.
+"""
+
+import secrets
+from dataclasses import dataclass
+
+import msgspec
+from acp import schema
+
+from contracts import ids, steps
+from contracts import runner as wire
+from services.executor import jobs, results
+from services.executor.agents import completions
+from services.executor.agents.session import ToolNews
+from services.executor.rounds import Round
+from services.executor.words import clipped, said
+from services.runtime.model_messages import Reply, ToolCall
+from services.runtime.models import Answer
+from services.runtime.redaction import redact
+
+_UPDATE_SECONDS = 1.0
+_LONGEST_RESULT_BYTES = 256 * 1024
+_LOOKING = ("read", "search", "think", "fetch")
+
+
+@dataclass
+class _Progress:
+    """What the agent has said of one call."""
+
+    title: str = ""
+    kind: str = ""
+    arguments: object = None
+    status: str = ""
+    output: str = ""
+
+    @property
+    def has_ended(self) -> bool:
+        return self.status in ("completed", "failed")
+
+
+class Recorder:
+    def __init__(self, round: Round, job: str) -> None:
+        self.replies: dict[str, Reply] = {}
+        """By the id of their first call."""
+        self.last_words = ""
+        self._round = round
+        self._assignment = round.assignment
+        self._job = job
+        self._own = round.assignment.transcript.own
+        self._open: dict[str, tuple[ToolCall, str]] = {}
+        """Each call with no result yet, and the sub-agent that made it."""
+        self._progress: dict[str, _Progress] = {}
+        self._answered: set[str] = set()
+        self._refused_hosts: set[str] = set()
+        self._tree_is_stale = False
+
+    def note(self, news: ToolNews) -> None:
+        if news.tool_call_id in self._answered:
+            return
+        known = self._progress.setdefault(news.tool_call_id, _Progress())
+        known.title, known.kind = known.title or news.title or "", news.kind or known.kind
+        known.arguments = news.raw_input or known.arguments
+        known.status = news.status or known.status
+        blocks = (
+            e.content for e in news.content or () if isinstance(e, schema.ContentToolCallContent)
+        )
+        texts = (each.text for each in blocks if isinstance(each, schema.TextContentBlock))
+        known.output = "\n".join(texts) or known.output
+        if known.has_ended:
+            self._assignment.wake()
+
+    def is_own(self, request: completions.Request) -> bool:
+        """Sub-agents ask while a call is open, and titles and summaries need no tools."""
+        return bool(request.tools) and not self._own.open
+
+    def is_a_sub_agents(self, tool: str) -> bool:
+        callers = {aside for call, aside in self._open.values() if call.name.endswith(tool)}
+        return bool(callers) and "" not in callers
+
+    async def store_reply(
+        self, request: completions.Request, answer: Answer, saw: int, *, is_own: bool
+    ) -> None:
+        assignment, reply = self._assignment, answer.reply
+        text = await assignment.texts.put(msgspec.json.encode(reply).decode())
+        facts, aside = {"cause": answer.call, "text": text, "saw": saw}, ""
+        write = assignment.journal.write
+        if is_own and await write(steps.Replied, lambda: self._own.open, **facts):
+            self.last_words = reply.text
+        else:
+            aside = f"aside-{ids.digest(self._job, request.opening, length=10)}"
+            await write(steps.Replied, bool, delegate=aside, **facts)
+        self._open |= {call.id: (call, aside) for call in reply.calls}
+        self._answered -= {call.id for call in reply.calls}  # Some models use their ids again.
+        if reply.calls:
+            self.replies[reply.calls[0].id] = reply
+
+    async def store_results(self, seen: dict[str, str], *, turn_is_over: bool = False) -> None:
+        """`seen` are the results in a request, by call."""
+
+        def is_up_to_date() -> bool:
+            awaited = (self._progress.get(name) for name in self._open if name in seen)
+            return all(each.has_ended for each in awaited if each)
+
+        # The updates come by another channel, so the request may overtake them.
+        await self._assignment.until(is_up_to_date, _UPDATE_SECONDS)
+        if not self._open:  # Calls that were not the model's: the agent made them by itself.
+            for name, progress in self._progress.items():
+                arguments = msgspec.json.encode([progress.title, progress.arguments]).decode()
+                call = ToolCall(name, progress.kind or "other", arguments)
+                self._open[name] = (call, f"aside-{ids.digest(self._job, length=10)}")
+        for name in list(self._open):
+            progress = self._progress.get(name, _Progress())
+            if name in self._open and (name in seen or progress.has_ended or turn_is_over):
+                await self._store_result(*self._open.pop(name), progress, seen.get(name))
+        if not self._open:
+            self._answered |= set(self._progress)
+            self._progress.clear()
+
+    async def watch_files(self) -> None:
+        """For ever, and beside the model calls, so that they do not wait for git."""
+        while await self._assignment.until(lambda: self._tree_is_stale):
+            self._tree_is_stale = False
+            if (outcome := await look(self._round)).passed:
+                await results.store_files(self._assignment, outcome.changed_files)
+
+    async def _store_result(
+        self, call: ToolCall, aside: str, progress: _Progress, seen: str | None
+    ) -> None:
+        assignment = self._assignment
+        self._answered.add(call.id)
+        self._progress.pop(call.id, None)
+        self._tree_is_stale |= progress.kind not in _LOOKING
+        is_cut_short = seen is None and not progress.has_ended
+        text = said("cut_short") if is_cut_short else seen or progress.output
+        await assignment.journal.write(
+            steps.ToolAnswered,
+            delegate=aside,
+            tool="edit" if progress.kind == "edit" else call.name[:64],
+            call=call.id[:200],
+            fingerprint=ids.digest(call.name, call.arguments),
+            failed=is_cut_short or progress.status == "failed",
+            refused_hosts=await self._newly_refused(),
+            text=await assignment.texts.put(clipped(redact(text), _LONGEST_RESULT_BYTES)),
+        )
+
+    async def _newly_refused(self) -> tuple[str, ...]:
+        progress = await self._assignment.ask(lambda hands: hands.wait(self._job, 0))
+        new = tuple(host for host in progress.refused_hosts if host not in self._refused_hosts)
+        self._refused_hosts.update(new)
+        return new
+
+
+async def look(round: Round) -> wire.Outcome:
+    """Its output is the ticket's directory, and it lists the changed files as any command does."""
+    job = f"look-{secrets.token_hex(6)}"
+    progress = await round.use(
+        lambda hands: hands.shell(job, "pwd", wait_seconds=jobs.WAIT_SECONDS)
+    )
+    if isinstance(progress, wire.Running):
+        progress = await jobs.outcome_of(round.assignment, job)
+    await round.assignment.hands.acknowledge(job)
+    return progress

@@ -1,0 +1,100 @@
+"""The client's side of the Agent Client Protocol: one session with one agent."""
+
+import asyncio
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+from typing import Any, cast
+
+import acp
+from acp import schema
+from acp.core import ClientSideConnection
+from pydantic import ValidationError
+
+from services import VERSION
+from services.executor.agents import endings
+from services.executor.agents.words import Prompt
+from services.executor.rounds import AgentProblem
+from services.runtime.tunnels import Streams
+
+START_SECONDS = 80
+
+ToolNews = schema.ToolCallStart | schema.ToolCallProgress
+
+
+class _Client:
+    """Offers no files and no terminal: the agent is in the sandbox, where the code is."""
+
+    def __init__(self, on_tool: Callable[[ToolNews], None]) -> None:
+        self._on_tool = on_tool
+
+    async def session_update(self, update: object, **_: Any) -> None:
+        if isinstance(update, ToolNews):
+            self._on_tool(update)
+
+    async def request_permission(
+        self, options: list[schema.PermissionOption], **_: Any
+    ) -> schema.RequestPermissionResponse:
+        """Nobody is there to ask, and the sandbox's walls hold whatever is allowed."""
+        for option in options:
+            if option.kind.startswith("allow"):
+                allowed = schema.AllowedOutcome(outcome="selected", option_id=option.option_id)
+                return schema.RequestPermissionResponse(outcome=allowed)
+        return schema.RequestPermissionResponse(outcome=schema.DeniedOutcome(outcome="cancelled"))
+
+
+class Session:
+    """Its methods raise `AgentProblem`, or `ConnectionError` once the agent has hung up."""
+
+    def __init__(self, agent: str, connection: ClientSideConnection) -> None:
+        self.introduction = ""
+        self._agent = agent
+        self._connection = connection
+        self._id = ""
+        self._takes_images = False
+
+    async def begin(self, directory: str, servers: list[Any]) -> None:
+        ours = schema.Implementation(name="superagent", version=VERSION)
+        async with self._explained(START_SECONDS):
+            theirs = await self._connection.initialize(acp.PROTOCOL_VERSION, client_info=ours)
+            begun = await self._connection.new_session(directory, mcp_servers=servers)
+        self._id = begun.session_id
+        prompts = theirs.agent_capabilities and theirs.agent_capabilities.prompt_capabilities
+        self._takes_images = bool(prompts and prompts.image)
+        if theirs.agent_info:
+            self.introduction = f"{theirs.agent_info.name} {theirs.agent_info.version}"
+
+    async def take_turn(self, prompt: Prompt) -> None:
+        """Why the turn ended is of no account: an agent says `end_turn` after any failure."""
+        blocks: list[Any] = [schema.TextContentBlock(type="text", text=prompt.text)]
+        for url in prompt.image_urls if self._takes_images else ():
+            media_type, _, data = url.removeprefix("data:").partition(";base64,")
+            blocks.append(schema.ImageContentBlock(type="image", data=data, mime_type=media_type))
+        async with self._explained():
+            await self._connection.prompt(self._id, blocks)
+
+    async def interrupt(self) -> None:
+        await self._connection.cancel(self._id)
+
+    @asynccontextmanager
+    async def _explained(self, seconds: float | None = None) -> AsyncIterator[None]:
+        try:
+            async with asyncio.timeout(seconds):
+                yield
+        except TimeoutError:
+            raise AgentProblem(endings.silent(self._agent, START_SECONDS)) from None
+        except (acp.RequestError, ValidationError) as error:
+            said = f"{error} {getattr(error, 'data', None) or ''}"
+            raise AgentProblem(endings.refused(self._agent, said)) from None
+
+
+@asynccontextmanager
+async def connected(
+    agent: str, streams: Streams, on_tool: Callable[[ToolNews], None]
+) -> AsyncIterator[Session]:
+    reader, writer = streams
+    connection = acp.connect_to_agent(cast(acp.Client, _Client(on_tool)), writer, reader)
+    try:
+        yield Session(agent, connection)
+    finally:
+        writer.transport.abort()  # Closing would wait for an agent that does not read.
+        await connection.close()

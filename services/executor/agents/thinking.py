@@ -1,0 +1,66 @@
+"""What the gateway does with a request: the built-in worker's own model call, or a pause."""
+
+from collections.abc import Callable
+
+from services.executor.agents import completions
+from services.executor.agents.gateway import Completion, Declined
+from services.executor.agents.recorder import Recorder
+from services.executor.agents.words import told
+from services.executor.assignment import Assignment
+from services.runtime.model_messages import Reply, estimate_tokens, without_images
+from services.runtime.models import Answer, ModelProblem, Overflow
+
+
+class Thinking:
+    def __init__(
+        self, assignment: Assignment, recorder: Recorder, wants_the_turn: Callable[[], bool]
+    ) -> None:
+        self.model = assignment.service.settings.models.worker.name.rpartition("/")[2]
+        self.is_open = False
+        """Only in a turn: what the agent left running in the background spends nothing."""
+        self.own_calls = 0
+        """In flight, without those of sub-agents."""
+        self._assignment = assignment
+        self._recorder = recorder
+        self._wants_the_turn = wants_the_turn
+        self._is_blind = False
+
+    async def complete(self, request: completions.Request) -> Completion | Declined:
+        """Raises `OverBudget` and `ModelProblem`, which end the round whatever the agent does."""
+        assignment, recorder = self._assignment, self._recorder
+        if not self.is_open:
+            return Declined("closed")
+        await recorder.store_results(request.results)
+        is_own, saw = recorder.is_own(request), assignment.transcript.steps
+        tokens = estimate_tokens(request.conversation({}), request.offered())
+        if is_own and self._wants_the_turn():
+            # A reply that calls no tool ends any agent's turn, between two steps and for free.
+            return completions.whole(f"pause-{saw}", self.model, Reply(text=told("pause")), tokens)
+        self.own_calls += is_own
+        try:
+            answer = await self._ask(request)
+            await recorder.store_reply(request, answer, saw, is_own=is_own)
+        except Overflow:
+            return Declined("context_length_exceeded")
+        finally:
+            self.own_calls -= is_own
+            assignment.wake()
+        return completions.whole(
+            answer.call, self.model, answer.reply, answer.input_tokens or tokens
+        )
+
+    async def _ask(self, request: completions.Request) -> Answer:
+        messages = request.conversation(self._recorder.replies)
+        blind = list(map(without_images, messages))
+        while True:
+            try:
+                return await self._assignment.models.ask(
+                    blind if self._is_blind else messages,
+                    request.offered(),
+                    ticket=self._assignment.id,
+                )
+            except ModelProblem as problem:
+                # One picture that the provider cannot read must not end the ticket for good.
+                if problem.passing or self._is_blind or messages == blind:
+                    raise
+                self._is_blind = True

@@ -1,0 +1,94 @@
+"""Our tools as an MCP server, over stdio, which is the one transport that every agent has."""
+
+import asyncio
+import secrets
+import socket
+from collections.abc import Awaitable, Callable
+from contextlib import closing, suppress
+from typing import Any
+
+import acp
+import msgspec
+from acp import schema
+from acp.connection import Connection
+
+from services import VERSION
+from services.executor import tools
+from services.executor.agents.words import SERVER, told
+from services.executor.results import Result
+from services.runtime.model_messages import ToolCall
+from services.runtime.tunnels import Streams
+
+OFFERED = {name: tools.WORKER[name] for name in ("report", "recall", "search", "hand_back")}
+_VERSIONS = ("2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05")
+# All that runs in the sandbox: it joins its stdio to the forwarded port.
+_BRIDGE = 'exec 3<>"/dev/tcp/127.0.0.1/$1"; echo "$BRIDGE_PASS" >&3; cat <&3 & exec cat >&3'
+
+
+def bridge(port: int, key: str) -> schema.McpServerStdio:
+    return schema.McpServerStdio(
+        name=SERVER,
+        command="/bin/bash",
+        args=["--norc", "-c", _BRIDGE, "bridge", str(port)],
+        env=[schema.EnvVariable(name="BRIDGE_PASS", value=key)],
+    )
+
+
+class Toolbox:
+    def __init__(
+        self, key: str, tasks: asyncio.TaskGroup, use: Callable[[ToolCall], Awaitable[Result]]
+    ) -> None:
+        """A tool runs in `tasks`, which gets whatever it raises."""
+        self._greeting = f"{key}\n".encode()
+        self._tasks = tasks
+        self._use = use
+        self._serving: set[asyncio.Task[None]] = set()
+
+    async def connect(self) -> Streams:
+        ours, theirs = socket.socketpair()
+        self._serving.add(task := asyncio.create_task(self._serve(ours)))
+        task.add_done_callback(self._serving.discard)
+        return await asyncio.open_connection(sock=theirs)
+
+    async def _serve(self, ours: socket.socket) -> None:
+        """Ends when the tunnel closes the other end."""
+        reader, writer = await asyncio.open_connection(sock=ours)
+        with closing(writer), suppress(OSError, asyncio.IncompleteReadError):
+            # Without a sandbox, the port is open to the whole machine.
+            greeting = await reader.readexactly(len(self._greeting))
+            if secrets.compare_digest(greeting, self._greeting):
+                async with Connection(self._answer, writer, reader) as connection:
+                    await connection.main_loop()
+
+    async def _answer(self, method: str, params: Any, is_notification: bool) -> object:
+        given = params if isinstance(params, dict) else {}
+        match method:
+            case "initialize":
+                wanted = given.get("protocolVersion")
+                return {
+                    "protocolVersion": wanted if wanted in _VERSIONS else _VERSIONS[0],
+                    "capabilities": {"tools": {}},
+                    "serverInfo": {"name": SERVER, "version": VERSION},
+                }
+            case "tools/list":
+                return {"tools": list(map(_described, OFFERED))}
+            case "tools/call":
+                arguments = msgspec.json.encode(given.get("arguments") or {}).decode()
+                call = ToolCall("", str(given.get("name")), arguments)
+                await asyncio.wait([using := self._tasks.create_task(self._used(call))])
+                if using.cancelled() or using.exception():
+                    raise acp.RequestError.internal_error()
+                return using.result()
+        if is_notification or method == "ping":
+            return {}
+        raise acp.RequestError.method_not_found(method)
+
+    async def _used(self, call: ToolCall) -> object:
+        result = await self._use(call)
+        return {"content": [{"type": "text", "text": result.text}], "isError": result.failed}
+
+
+def _described(name: str) -> dict[str, object]:
+    offer = tools.offer(name)["function"]
+    description = told("report") if name == "report" else offer["description"]
+    return {"name": name, "description": description, "inputSchema": offer["parameters"]}

@@ -1,0 +1,52 @@
+"""What an agent is told, from the transcript and `prompts/agents/`. Pure."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import prompts
+from services.executor.inputs import MOST_IMAGES
+from services.executor.transcript import Entry, Transcript
+from services.executor.words import fenced
+from services.runtime.model_messages import image_urls, plain
+
+SERVER = "superagent"
+"""The MCP server's name, which agents put before the names of its tools."""
+
+
+class Prompt(NamedTuple):
+    text: str
+    image_urls: Sequence[str] = ()
+
+
+def told(name: str, /, **values: object) -> str:
+    return prompts.passage("agents/passages", name, **values)
+
+
+def opening(transcript: Transcript, *, interrupted: bool) -> Prompt:
+    """Starts a session with all that the log holds, so no agent needs a memory of its own."""
+    entries = transcript.own.entries
+    text = prompts.render(
+        "agents/opening",
+        role=prompts.render("worker/role"),
+        server=SERVER,
+        briefing=transcript.briefing,
+        entries=[(each.message["role"], _retold(each)) for each in entries],
+        interrupted=interrupted,
+    )
+    return Prompt(text, _images(entries))
+
+
+def news(transcript: Transcript, since: int) -> Prompt:
+    """Inputs and objections after that step."""
+    entries = [e for e in transcript.own.entries if e.step > since and e.message["role"] == "user"]
+    return Prompt("\n\n".join(map(_retold, entries)), _images(entries))
+
+
+def _retold(entry: Entry) -> str:
+    """In one message with people's words, a command's output must not pass for them."""
+    text = plain(entry.message)
+    return text if entry.message["role"] == "user" else fenced(text)
+
+
+def _images(entries: Sequence[Entry]) -> list[str]:
+    return [url for each in entries for url in image_urls(each.message)][-MOST_IMAGES:]

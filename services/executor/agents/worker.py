@@ -1,0 +1,202 @@
+"""An agent's round: launch it, prompt it with what is new, and take its report.
+
+Every launch begins from the transcript alone, so it is the same after a crash as before.
+"""
+
+import asyncio
+import secrets
+from contextlib import AsyncExitStack
+
+from contracts import ids
+from contracts import runner as wire
+from contracts.problems import Problem
+from services.executor import compaction, delivery, desk, jobs, results, tools
+from services.executor.agents import endings, presets, process, session, toolbox, words
+from services.executor.agents.gateway import Gateway
+from services.executor.agents.recorder import Recorder, look
+from services.executor.agents.session import Session
+from services.executor.agents.thinking import Thinking
+from services.executor.agents.words import Prompt, told
+from services.executor.restarting import restart_if_ordered
+from services.executor.results import Result, refusal
+from services.executor.rounds import AgentProblem, Round
+from services.runtime.http import listen, serve_http
+from services.runtime.model_messages import ToolCall
+
+MOST_FAILED_LAUNCHES = 2
+MOST_TURNS_WITHOUT_A_REPORT = 3
+MOMENTS_OF_GRACE = 15
+"""How long a command may keep a message waiting, in `job_after_seconds`."""
+INTERRUPT_SECONDS = 10.0
+_SHARE_FOR_HISTORY = 0.4
+
+
+class _Lost(Exception):
+    """The agent is gone or of no more use, and another launch may do better."""
+
+    def __init__(self, blame: str = "") -> None:
+        self.blame = blame
+        """Empty if it was not the agent's fault."""
+
+
+async def work(round: Round, agent: str) -> None:
+    assignment, faults = round.assignment, []
+    await restart_if_ordered(assignment)
+    while assignment.ticket.at_work:
+        try:
+            async with asyncio.TaskGroup() as tasks:
+                await _Launch(round, agent, await process.claim(round), tasks).run()
+        except* _Lost as lost:
+            faults += [each.blame for each in lost.exceptions if each.blame][:1]  # type: ignore[union-attr]
+        if len(faults) == MOST_FAILED_LAUNCHES:
+            raise AgentProblem(faults[-1])
+
+
+class _Launch:
+    """Whatever the agent sets off runs in `tasks`, so a stop cancels it and a fault surfaces."""
+
+    def __init__(self, round: Round, agent: str, job: str, tasks: asyncio.TaskGroup) -> None:
+        self._round = round
+        self._assignment = round.assignment
+        self._agent = agent
+        self._job = job
+        self._tasks = tasks
+        self._recorder = Recorder(round, job)
+        self._thinking = Thinking(round.assignment, self._recorder, self._wants_the_turn)
+        self._report: tuple[ToolCall, tools.Report] | None = None
+
+    async def run(self) -> None:
+        """Never returns: when the round has ended, it is cancelled."""
+        round, key, tasks = self._round, secrets.token_hex(16), self._tasks
+        directory = (await look(round)).head.strip()
+        async with AsyncExitStack() as stack:
+            listening = listen("127.0.0.1:0", "agent")
+            address = listening.getsockname()
+            model = self._thinking.model
+            gateway = Gateway(key, model, lambda r: tasks.create_task(self._thinking.complete(r)))
+            tasks.create_task(serve_http(gateway, listening))
+            enter = stack.enter_async_context
+            port = await enter(process.port_to(round, lambda: asyncio.open_connection(*address)))
+            ours = toolbox.Toolbox(key, tasks, self._use)
+            bridge = toolbox.bridge(await enter(process.port_to(round, ours.connect)), key)
+            traits = await self._assignment.models.traits()
+            traits = traits._replace(window=await self._assignment.window())
+            access = presets.Access(f"http://127.0.0.1:{port}/v1", key, model, traits)
+            launch = presets.launch(self._agent, access)
+            streams = await enter(process.running(round, self._job, launch))
+            talk = await enter(session.connected(self._agent, streams, self._recorder.note))
+            tasks.create_task(self._watch_process())
+            tasks.create_task(self._recorder.watch_files())
+            try:
+                await talk.begin(directory, [bridge])
+                await self._converse(talk)
+            except ConnectionError:
+                await asyncio.sleep(INTERRUPT_SECONDS)  # Its exit, which says more, comes first.
+                await self._assignment.ask(lambda hands: hands.wait(self._job, 0))
+                raise _Lost(endings.ended(self._agent, wire.Outcome("unknown"))) from None
+
+    async def _watch_process(self) -> None:
+        outcome = await jobs.outcome_of(self._assignment, self._job)
+        await self._assignment.until(lambda: not self._report)  # Its report stands without it.
+        if outcome.ending in ("unknown", "killed"):  # The runner restarted, or a person stopped it.
+            raise _Lost
+        failure = AgentProblem if endings.is_missing(outcome) else _Lost
+        raise failure(endings.ended(self._agent, outcome))
+
+    async def _converse(self, talk: Session) -> None:
+        assignment, transcript = self._assignment, self._assignment.transcript
+        prompt, unreported = await self._opening(), 0
+        while True:
+            saw = transcript.steps
+            await self._turn(talk, prompt)
+            if self._report:
+                unreported = 0
+                await self._deliver(*self._report, saw)
+            elif not assignment.ticket.unheard:
+                unreported += 1
+                await self._remind(unreported)
+            await assignment.until(lambda: assignment.ticket.at_work)
+            await self._round.hear()
+            prompt = words.news(transcript, saw)
+
+    async def _opening(self) -> Prompt:
+        assignment, transcript = self._assignment, self._assignment.transcript
+        await jobs.abandon(assignment)
+        last_reply = ids.number_of(transcript.own.replied) if transcript.own.replied else 0
+        await self._round.hear()
+        most_tokens = int(await assignment.window() * _SHARE_FOR_HISTORY)
+        if transcript.own.tokens > most_tokens:
+            await compaction.compact(assignment, transcript.own, "", most_tokens, afresh=False)
+        return words.opening(transcript, interrupted=last_reply > transcript.last_report)
+
+    def _wants_the_turn(self) -> bool:
+        return bool(self._report or self._assignment.ticket.unheard)
+
+    async def _turn(self, talk: Session, prompt: Prompt) -> None:
+        assignment, thinking = self._assignment, self._thinking
+        self._report, thinking.is_open = None, True
+        assignment.wake()
+        turn = asyncio.ensure_future(talk.take_turn(prompt))
+        turn.add_done_callback(lambda _: assignment.wake())
+        grace = MOMENTS_OF_GRACE * assignment.service.settings.workers.job_after_seconds
+        try:
+            await assignment.until(
+                lambda: (
+                    turn.done()
+                    or ((self._report or assignment.is_called) and not thinking.own_calls)
+                )
+            )
+            if not await assignment.until(turn.done, grace):
+                await talk.interrupt()
+                if not await assignment.until(turn.done, INTERRUPT_SECONDS) and not self._report:
+                    raise _Lost
+            if turn.done():
+                turn.result()
+        except AgentProblem as problem:
+            if not self._report:
+                raise _Lost(str(problem)) from None
+        except ConnectionError:
+            if not self._report:
+                raise
+        finally:
+            thinking.is_open = False
+            turn.cancel()
+        await self._recorder.store_results({}, turn_is_over=True)
+
+    async def _deliver(self, call: ToolCall, report: tools.Report, saw: int) -> None:
+        """After the turn, so that no call of the agent's still runs, or times out on the checks."""
+        assignment = self._assignment
+        if report.state == "ready" and assignment.transcript.own.slipped:
+            objection: Result | None = refusal("slipped")
+        else:
+            job = f"{self._job}-{assignment.transcript.steps}"
+            objection = await delivery.deliver(self._round, job, report, saw)
+        if objection:
+            await results.store_answer(assignment, call, objection)
+
+    async def _remind(self, turns: int) -> None:
+        if turns == MOST_TURNS_WITHOUT_A_REPORT:
+            raise AgentProblem(endings.unreported(self._agent, turns, self._recorder.last_words))
+        reminder = Result(told("no_report", server=words.SERVER), failed=True)
+        await results.store_answer(self._assignment, ToolCall("", "report", ""), reminder)
+
+    async def _use(self, call: ToolCall) -> Result:
+        assignment = self._assignment
+        try:
+            match arguments := tools.parse(call, toolbox.OFFERED):
+                case tools.Recall():
+                    return await desk.recall(assignment, arguments)
+                case tools.Search():
+                    return await desk.search(assignment, arguments)
+                case _ if not self._thinking.is_open or self._recorder.is_a_sub_agents(call.name):
+                    return Result(told("not_yours"), failed=True)
+                case tools.HandBack():
+                    return await desk.hand_back(assignment, arguments)
+        except tools.Malformed as error:
+            return Result(str(error), failed=True)
+        except Problem as problem:
+            return refusal("problem", reason=str(problem))
+        assert isinstance(arguments, tools.Report)
+        self._report = call, arguments
+        assignment.wake()
+        return Result(told("received"))

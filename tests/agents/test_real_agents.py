@@ -1,0 +1,61 @@
+"""DeepSeek Harness and opencode themselves, in the sandbox, against the scripted model."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+from contracts.spending import CallBegun
+from contracts.steps import Replied, ToolAnswered, Touched
+from tests.standins.github import serve_github
+from tests.standins.model import KEY, ScriptedModel, call, decide
+from tests.support.github import on_github
+
+PROGRAMS = {"deepseek-harness": "dsh", "opencode": "opencode"}
+
+
+def using(tool, **arguments):
+    """Each agent has its own prefix for the tools of an MCP server."""
+    return lambda request: call(next(t for t in request.tools if t.endswith(tool)), **arguments)
+
+
+def bash(command):
+    return call("bash", command=command, description="Run it")
+
+
+@pytest.mark.parametrize("agent", PROGRAMS)
+async def test_a_real_agent_takes_a_ticket_to_a_pull_request(tmp_path, agent):
+    if not shutil.which(PROGRAMS[agent]):
+        pytest.skip(f"{PROGRAMS[agent]} is not on PATH: `make test` installs it.")
+    script = [
+        bash("readlink /proc/self/ns/net; env; echo two >> app.py"),
+        using("superagent_search" if agent == "opencode" else "superagent__search", query="count"),
+        using("report", state="ready", message="Added two."),
+        "Paused.",
+        bash("echo three >> app.py"),
+        using("report", state="ready", message="It counts to three.", title="Count to three"),
+    ]
+    with ScriptedModel(router=decide("accept", title="Fix the count"), worker=script) as model:
+        async with serve_github(tmp_path) as hub:
+            repo = hub.create_repo("acme/widgets", {"app.py": "one\n"})
+            settings = {"models": model.settings, "workers": {"confirm_after_seconds": 600}}
+            ours = {"agent": agent, "verify": "grep three app.py || { echo too few; false; }"}
+            async with on_github(tmp_path, hub, settings, repo=ours) as system:
+                issue = repo.open_issue("alice", "It stops at one", "@superagent count to three")
+                [reply] = await system.until(lambda: issue.said_by("superagent"), 150)
+                assert "It counts to three." in reply
+                [pull] = repo.pulls
+                assert repo.read(pull.head_sha, "app.py") == "one\ntwo\nthree\n"
+                assert system.state.tickets["T-1"].report.change.verified == "passed"
+                assert system.of(Touched)[-1].files == ("app.py",)
+                asked = model.asked("worker")
+                assert len(asked) == len(system.of(Replied)) == 5
+                assert sum(each.ticket == "T-1" for each in system.of(CallBegun)) == 5
+                seen = [await system.texts.get(each.text) for each in system.of(ToolAnswered)]
+                assert not system.state.tickets["T-1"].report.refused_hosts
+    assert not model.refusals
+    assert "net:[" in seen[0] and str(Path("/proc/self/ns/net").readlink()) not in seen[0]
+    assert KEY not in seen[0] and "[redacted]" not in seen[0]
+    assert "T-1" in seen[1] and "too few" in asked[3].news
+    assert KEY not in json.dumps([each.body for each in asked])
