@@ -10,6 +10,7 @@ from contracts.envelope import Role
 from contracts.problems import Problem
 from services.runtime.config import Config
 from services.runtime.connection import PASSWORD_ENV
+from services.runtime.panel_link import TOKEN_ENV
 from services.runtime.settings import Model, Settings
 from services.sources.registry import open_config, secret_names
 
@@ -94,7 +95,8 @@ def models_of(settings: Settings, role: Role) -> Iterator[Model]:
 def _named(settings: Settings, role: Role) -> list[str]:
     keys = (model.api_key_env for model in models_of(settings, role))
     pings = [settings.watchdog.ping_url_env] if role == "watchdog" else []
-    return [*secret_names(settings, role), *filter(None, (*keys, *pings))]
+    tokens = [TOKEN_ENV] if role == "panel" else []
+    return [*secret_names(settings, role), *filter(None, (*keys, *pings, *tokens))]
 
 
 def _may_use(model: Model, name: str) -> bool:

@@ -5,6 +5,7 @@ from typing import Any, get_args
 from contracts.envelope import Role
 from contracts.presence import ROLL_CALL
 from services.runtime.connection import answers_prefix, inbox_prefix, runner_user
+from services.runtime.panel_link import LINK_SUBJECT
 from services.runtime.streams import BLOBS, INBOX, LOG, POSITIONS, TEXTS
 from services.runtime.texts import writer_letter
 
@@ -46,8 +47,8 @@ _ALSO_PUBLISHES: dict[Role, list[str]] = {
     "dispatcher": [ROLL_CALL],
     "watchdog": [ROLL_CALL],
     "projector": [*_following(TEXTS), *_answering("operator", "panel", "router", "executor")],
-    "panel": _OPERATING,
-    "operator": [*_OPERATING, "$JS.>", "position.>", "text.>"],
+    "panel": [*_OPERATING, *_answering("operator")],
+    "operator": [*_OPERATING, LINK_SUBJECT, "$JS.>", "position.>", "text.>"],
 }
 _ALSO_HEARS: dict[Role, list[str]] = {
     "ingest": ["ask.ingest.>"],
@@ -55,7 +56,7 @@ _ALSO_HEARS: dict[Role, list[str]] = {
     "executor": ["runner.>", "alive.runner.*"],
     "dispatcher": ["alive.>"],
     "watchdog": ["alive.>"],
-    "panel": ["alive.>"],
+    "panel": ["alive.>", LINK_SUBJECT],
     "operator": ["alive.>", "$JS.EVENT.>"],
 }
 

@@ -15,6 +15,7 @@ from services.admin.roles import run_role
 from services.runtime import streams
 from services.runtime.config import Config
 from services.runtime.connection import BrokerDown, connected
+from services.runtime.panel_link import own_link
 from services.runtime.service import Service
 from services.runtime.settings import Address, Settings
 
@@ -66,7 +67,8 @@ async def _narrate(service: Service, tell: Callable[[str], None]) -> None:
     while True:
         standing = {*service.presence().problems, service.config.problem} - {""}
         if service.is_ready.is_set():
-            standing.add(f"The {service.role} is ready.")
+            link = f" Sign in at {own_link(service.settings)}" if service.role == "panel" else ""
+            standing.add(f"The {service.role} is ready.{link}")
         for sentence in sorted(standing - told):
             tell(sentence)
         told = standing

@@ -42,6 +42,8 @@ async def _run(once: bool) -> int:
     async with staged() as stage:
         _introduce(stage)
         async with running(stage.config, installed_roles(), print_note) as connection:
+            if not once:
+                print_line(f"Watch in the panel: {_link(stage)}\n", "bold")
             await say(connection, stage.config.settings, REQUEST, thread="demo")
             async with aclosing(scenes(connection, stage)) as story:
                 async for scene in story:
@@ -75,13 +77,20 @@ def _show(scene: "Scene") -> None:
 
 
 def _invite(stage: "Stage") -> None:
-    print_line("\nThe demo is still running. In another terminal:", "bold")
+    print_line(f"\nThe demo is still running. Go on in the panel: {_link(stage)}", "bold")
+    print_line("Or in another terminal:")
     print_line(f"  export SUPERAGENT_CONFIG={stage.config.path}")
     print_line(f"  {_program()} show T-1")
     print_line(f'  {_program()} say "..." --thread demo')
     print_line(
         f"Ctrl-C ends it and deletes its folder. For your own repository: {_program()} init\n"
     )
+
+
+def _link(stage: "Stage") -> str:
+    from services.runtime.panel_link import own_link
+
+    return f"{own_link(stage.config.settings, '/ask')}&thread=demo"
 
 
 def _program() -> str:

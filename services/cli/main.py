@@ -39,6 +39,7 @@ _COMMANDS: list[tuple[str, str, Group, str]] = [
     ("pause", "orders:pause", _WORK, "Stop deciding and sending. Triggers are still recorded."),
     ("resume", "orders:resume", _WORK, "Go on after a pause."),
     ("status", "status:status", _LOOK, "Show what needs a person, and which services are ready."),
+    ("panel", "running:panel", _LOOK, "Print the link that signs in to the panel."),
     ("show", "looking:show", _LOOK, "Show what an id or link names, with the ids next to it."),
     ("search", "looking:search", _LOOK, "Find tickets and messages by their words."),
     ("log", "events:log", _LOOK, "Print the latest events."),

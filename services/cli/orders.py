@@ -1,7 +1,7 @@
 """The operator's orders. Each is checked first, and is kept in the log if nothing runs."""
 
 import asyncio
-from contextlib import aclosing, suppress
+from contextlib import suppress
 from typing import TYPE_CHECKING, Literal
 
 from contracts.problems import Problem
@@ -114,17 +114,13 @@ async def _check(
     connection: "Client", settings: "Settings", order: "Order", target: str, argument: str
 ) -> None:
     from contracts import attention
-    from contracts.decisions import Decided
     from services.runtime.glance import current_state
     from services.runtime.log import Log
+    from services.runtime.orders import check_decision
     from services.runtime.recall import ask
 
     if order in ("start", "mark"):
-        decision = await Log(connection, "operator").get(target, Decided)
-        if decision is None:
-            raise Problem(f"`{target}` is no assessment: `superagent show` names a trigger's.")
-        if order == "start" and decision.action != "would_accept":
-            raise Problem(f"{target} is `{decision.action}`: only a `would_accept` can be started.")
+        await check_decision(Log(connection, "operator"), order, target)
         return
     try:
         refusal = await ask(connection, "refusal", (order, target), str, 3)
@@ -160,24 +156,12 @@ async def _outcome(connection: "Client", command: "Commanded", after: int) -> st
 
 
 async def _answer(connection: "Client", command: "Commanded", after: int) -> str:
-    from contracts import events
-    from contracts.decisions import Decided, Filtered
-    from contracts.dispatches import Dispatched
-    from services.runtime import feed, streams
+    from contracts.decisions import Decided
+    from services.runtime.orders import outcome_of
 
-    async with aclosing(feed.follow(connection, streams.LOG, after)) as batches:
-        async for batch in batches:
-            for stored in batch:
-                match event := events.decode(stored.subject, stored.data):
-                    case _ if event.cause != command.id:
-                        pass
-                    case Filtered():
-                        raise Problem(f"{event.reasons[command.id]}.")
-                    case Decided() if event.opening:
-                        return f"Started as {event.opening.ticket}."
-                    case Dispatched() if event.runner:
-                        return f"{event.ticket} goes on at {event.runner}."
-                    case Dispatched():
-                        now = event.stage or ("urgent" if event.urgent else "unchanged")
-                        return f"{event.ticket} is {now}."
-    raise TimeoutError
+    event = await outcome_of(connection, command, after)
+    if isinstance(event, Decided):
+        return f"Started as {event.opening and event.opening.ticket}."
+    if event.runner:
+        return f"{event.ticket} goes on at {event.runner}."
+    return f"{event.ticket} is {event.stage or ('urgent' if event.urgent else 'unchanged')}."

@@ -1,4 +1,4 @@
-"""`up` and `serve`."""
+"""`up`, `serve` and `panel`."""
 
 import asyncio
 from typing import Annotated, Literal
@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 from cyclopts import Parameter
 
 from services.cli import options
-from services.cli.printing import print_line, print_note
+from services.cli.printing import print_json, print_line, print_note
 
 Service = Literal[
     "ingest",
@@ -37,11 +37,14 @@ async def up(*, without: list[Service] | None = None) -> int | None:
 
     async def run() -> int:
         from services.admin.up import ChildFailed, running
+        from services.runtime.panel_link import own_link
 
         roles = [role for role in installed_roles() if role not in (without or ())]
         try:
             async with running(config, roles, print_note):
                 print_line("superagent is ready. Ctrl-C stops it.", "bold green")
+                if "panel" in roles:
+                    print_line(f"The panel: {own_link(config.settings)}")
                 print_line('Ask with: superagent say "..." --wait')
                 await asyncio.Event().wait()
         except ChildFailed:
@@ -89,3 +92,26 @@ async def serve(
         await until_signalled(run_role(role, config))
     else:
         await until_signalled(serve_alone(role, config, print_note, metrics))
+
+
+async def panel(*, json: options.Json = False) -> None:
+    from contextlib import suppress
+
+    import nats.errors
+
+    from contracts.problems import Problem
+    from services.runtime import panel_link
+    from services.runtime.connection import connected, request
+
+    settings, link = options.configuration().settings, ""
+    # The operator asks the panel, wherever it runs. Beside the panel, its token is at hand.
+    with suppress(Problem, nats.errors.Error, TimeoutError):
+        async with connected(settings) as connection:
+            link = (await request(connection, panel_link.LINK_SUBJECT, b"", 3)).decode()
+    if not (link or panel_link.known_token(settings)):
+        raise Problem("The panel does not answer: start it, or run this where it runs.")
+    link = link or panel_link.own_link(settings)
+    if json:
+        print_json({"link": link})
+    else:
+        print_line(link)

@@ -1,8 +1,16 @@
 """The operator's commands, as the command line and the panel both give them."""
 
 import secrets
+from contextlib import aclosing
 
+from nats.aio.client import Client
+
+from contracts import events
+from contracts.decisions import Decided, Filtered
+from contracts.dispatches import Dispatched
 from contracts.oversight import Commanded, Order
+from contracts.problems import Problem
+from services.runtime import feed, streams
 from services.runtime.log import Log
 
 
@@ -12,3 +20,25 @@ async def give_order(log: Log, order: Order, target: str = "", argument: str = "
     )
     await log.append(command)
     return command
+
+
+async def check_decision(log: Log, order: Order, target: str) -> None:
+    """For `start` and `mark`."""
+    decision = await log.get(target, Decided)
+    if decision is None:
+        raise Problem(f"`{target}` is no assessment: `superagent show` names a trigger's.")
+    if order == "start" and decision.action != "would_accept":
+        raise Problem(f"{target} is `{decision.action}`: only a `would_accept` can be started.")
+
+
+async def outcome_of(connection: Client, command: Commanded, after: int) -> Decided | Dispatched:
+    """Waits for what the router or the dispatcher makes of it. A refusal is a `Problem`."""
+    async with aclosing(feed.follow(connection, streams.LOG, after)) as batches:
+        async for batch in batches:
+            for stored in batch:
+                match event := events.decode(stored.subject, stored.data):
+                    case Filtered() if event.cause == command.id:
+                        raise Problem(f"{event.reasons[command.id]}.")
+                    case Decided() | Dispatched() if event.cause == command.id:
+                        return event
+    raise TimeoutError

@@ -1,6 +1,6 @@
 """Asking the projector. An answer reflects all that the log held when it was asked."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncGenerator
 from typing import Any, Generic, TypeVar
 
 import msgspec
@@ -58,7 +58,7 @@ async def search(connection: Client, query: str, walls: Walls | None, limit: int
     return hits
 
 
-async def query(connection: Client, question: Query) -> AsyncIterator[Rows]:
+async def query(connection: Client, question: Query) -> AsyncGenerator[Rows, None]:
     """For the operator and the panel: the rows of one SELECT, in one page or more."""
     seconds = _ANSWER_SECONDS + question.seconds
     page: Rows = await ask(connection, "sql", question, Rows, seconds)

@@ -35,6 +35,13 @@ AgentCommand = Annotated[str, _text(r"(\S[^\x00]{0,4000})?", '"opencode", or ano
 WebAddress = Annotated[
     str, _text(r"(https?://[^\s/@]+(/\S*)?)?", "a URL that begins with http:// or https://")
 ]
+Origin = Annotated[
+    str,
+    _text(
+        rf"(https?://(\[[0-9a-f:]+\]|[a-z0-9.-]+)(:({_PORT}))?/?)?",
+        'a lower-case address with no path, such as "https://agent.example.com"',
+    ),
+]
 BrokerAddresses = Annotated[
     str, _text(rf"({_BROKER}(, ?{_BROKER})*)?", 'a URL such as "nats://host:4222", or with tls://')
 ]
@@ -71,6 +78,8 @@ class Retention(Section, frozen=True, kw_only=True):
 
 class Panel(Section, frozen=True, kw_only=True):
     listen: Address = "127.0.0.1:8420"
+    url: Origin = ""
+    """Where the team's own proxy serves it. Setting it turns on read-only links."""
 
 
 class Ingest(Section, frozen=True, kw_only=True):

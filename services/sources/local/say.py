@@ -25,9 +25,18 @@ def local_thread(name: str) -> str:
 
 
 async def say(
-    connection: Client, settings: Settings, text: str, *, thread: str = "", repo: str = ""
+    connection: Client,
+    settings: Settings,
+    text: str,
+    *,
+    thread: str = "",
+    repo: str = "",
+    branch: str = "",
 ) -> Said:
-    """Returns once the request is stored. With no thread's name, it starts a new thread."""
+    """Returns once the request is stored. With no thread's name, it starts a new thread.
+
+    With a ticket's repository and `branch`, the gate hands it to that ticket's worker.
+    """
     if not text.strip():
         raise Problem("There is nothing to say: give some text.")
     if len(text) > MAX_CHARACTERS:
@@ -36,7 +45,7 @@ async def say(
         known = ", ".join(each.name for each in settings.repos)
         raise Problem(f"`{repo}` is not a configured repository: choose from {known}.")
     key = secrets.token_hex(8)
-    said = Said(key, local_thread(thread or key[:6]), text, repo)
+    said = Said(key, local_thread(thread or key[:6]), text, repo, branch)
     # An answer is lost when the broker restarts. The key makes asking again harmless.
     for seconds in (2, 4, 8):
         with suppress(nats.errors.NoRespondersError, TimeoutError):

@@ -20,6 +20,7 @@ class Said(msgspec.Struct, frozen=True):
     thread: str
     text: str
     repo: str = ""
+    branch: str = ""
 
     @property
     def trigger_id(self) -> str:
@@ -56,6 +57,7 @@ class LocalSource(Source):
             actor=OPERATOR,
             addressed="agent",
             repo=said.repo or self._config.settings.only_repo,
+            branch=said.branch,
         )
         return [Incoming(trigger, said.text)]
 

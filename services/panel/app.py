@@ -1,0 +1,164 @@
+"""The routes, each behind the guard."""
+
+import mimetypes
+from collections.abc import Awaitable, Callable
+
+import structlog
+from starlette.applications import Starlette
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import RedirectResponse, Response
+from starlette.routing import Route
+
+from contracts.problems import Problem
+from services.panel import (
+    ask,
+    console,
+    decisions,
+    guard,
+    insights,
+    needs,
+    orders,
+    search,
+    settings,
+    tickets,
+)
+from services.panel.board import Board
+from services.panel.visit import ASSETS, Missing, Visit
+from services.runtime.recall import ProjectorDown
+from services.runtime.redaction import redact
+
+logger = structlog.get_logger()
+
+Handler = Callable[[Visit], Awaitable[Response]]
+
+_LARGEST_FORM_BYTES = 2 * 2**20
+_MOST_FIELDS = 5_000
+_SECONDS_SIGNED_IN = 30 * 86_400
+_SECONDS_A_YEAR = 365 * 86_400
+_PREFERENCES = {"language": ("en", "zh"), "theme": ("light", "dark", "system")}
+
+
+def application(board: Board) -> Starlette:
+    for_operator: list[tuple[str, str, Handler]] = [
+        ("GET", "/", needs.page),
+        ("GET", "/count", needs.count),
+        ("POST", "/orders", orders.give),
+        ("GET", "/tickets", tickets.listing),
+        ("GET", "/tickets/{id}", tickets.page),
+        ("POST", "/tickets/{id}/messages", tickets.write),
+        ("GET", "/decisions", decisions.page),
+        ("GET", "/ask", ask.page),
+        ("POST", "/ask", ask.send),
+        ("GET", "/insights", insights.page),
+        ("GET", "/sql", console.page),
+        ("POST", "/sql", console.run),
+        ("GET", "/settings", settings.page),
+        ("POST", "/settings", settings.propose),
+        ("GET", "/settings/history", settings.history),
+        ("GET", "/settings/drafts/{id}", settings.review),
+        ("POST", "/settings/drafts/{id}", settings.save),
+        ("GET", "/search", search.page),
+        ("GET", "/show", search.card),
+        ("GET", "/files/{id}", search.file),
+        ("POST", "/sign-out", _sign_out),
+    ]
+    for_anyone: list[tuple[str, str, Handler]] = [
+        ("GET", "/static/{version}/{name}", _asset),
+        ("GET", "/shared/{id}/{key}", tickets.shared),
+        ("POST", "/preferences", _prefer),
+    ]
+    for_operator.append(("GET", "/{rest:path}", _nothing))
+    routes = [
+        Route(path, _guarded(board, handler, is_open=table is for_anyone), methods=[method])
+        for table in (for_anyone, for_operator)
+        for method, path, handler in table
+    ]
+    return Starlette(routes=routes)
+
+
+def _guarded(
+    board: Board, handler: Handler, *, is_open: bool
+) -> Callable[[Request], Awaitable[Response]]:
+    async def endpoint(request: Request) -> Response:
+        session = request.cookies.get(board.keys.cookie_name, "")
+        is_operator = not is_open and guard.matches(session, board.keys.session)
+        visit = Visit(board, request, is_operator=is_operator)
+        try:
+            response = await _admit(visit, handler, is_open=is_open)
+        except Problem as problem:
+            status = {Missing: 404, ProjectorDown: 503}.get(type(problem), 400)
+            response = visit.refuse(status, redact(str(problem)))
+        except (HTTPException, ClientDisconnect):
+            response = visit.refuse(400, "The form could not be read: reload the page.")
+        except Exception as error:
+            logger.error("page failed", handler=handler.__qualname__, exc_info=error)
+            response = visit.refuse(500, "The panel could not show this: see its log.")
+        for name, value in guard.HEADERS.items():
+            response.headers.setdefault(name, value)
+        return response
+
+    return endpoint
+
+
+async def _admit(visit: Visit, handler: Handler, *, is_open: bool) -> Response:
+    request, allowed = visit.request, visit.service.settings.panel
+    if not guard.is_own_host(request.headers.get("host", ""), allowed):
+        sentence = "The panel does not answer to this name: set `panel.url` to its address.\n"
+        return Response(sentence, 421, media_type="text/plain")
+    if request.method == "GET" and visit.asked("token") and not is_open:
+        return _sign_in(visit)
+    if not (is_open or visit.is_operator):
+        return visit.refuse(401, "Sign in with the link that `superagent panel` prints.")
+    if request.method == "POST":
+        if not guard.is_own_origin(request.headers, allowed):
+            return visit.refuse(403, "This form came from another site, so nothing was done.")
+        length = request.headers.get("content-length", "")
+        if not length.isdigit() or int(length) > _LARGEST_FORM_BYTES:
+            return visit.refuse(413, "That is over the limit of 2 MB: shorten it.")
+        visit.form = await request.form(
+            max_files=0, max_fields=_MOST_FIELDS, max_part_size=_LARGEST_FORM_BYTES
+        )
+    return await handler(visit)
+
+
+def _sign_in(visit: Visit) -> Response:
+    keys, url = visit.board.keys, visit.request.url.remove_query_params("token")
+    if not guard.matches(visit.asked("token"), keys.token):
+        return visit.refuse(401, "This link no longer signs in: run `superagent panel`.")
+    query = url.query and f"?{url.query}"
+    response = RedirectResponse("/" + url.path.lstrip("/\\") + query, 303)
+    public = visit.service.settings.panel.url
+    # A proxy may pass its own Host on, or the panel's.
+    is_proxied = "x-forwarded-proto" in visit.request.headers or f"//{url.hostname}" in public
+    secure = public.startswith("https:") and is_proxied
+    response.set_cookie(
+        keys.cookie_name, keys.session, _SECONDS_SIGNED_IN, httponly=True, secure=secure
+    )
+    return response
+
+
+async def _sign_out(visit: Visit) -> Response:
+    response = visit.done(go="/")
+    response.delete_cookie(visit.board.keys.cookie_name)
+    return response
+
+
+async def _prefer(visit: Visit) -> Response:
+    response = visit.done()
+    for name, choices in _PREFERENCES.items():
+        if visit.field(name) in choices:
+            response.set_cookie(f"superagent-{name}", visit.field(name), _SECONDS_A_YEAR)
+    return response
+
+
+async def _asset(visit: Visit) -> Response:
+    name = visit.request.path_params["name"]
+    if name not in ASSETS:
+        return await _nothing(visit)
+    lasting = {"Cache-Control": f"max-age={_SECONDS_A_YEAR}, immutable"}
+    return Response(ASSETS[name], headers=lasting, media_type=mimetypes.guess_type(name)[0])
+
+
+async def _nothing(_visit: Visit) -> Response:
+    raise Missing("There is no such page.")

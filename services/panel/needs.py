@@ -1,0 +1,75 @@
+"""The front page: what needs a person, what is unwell, and what is under way."""
+
+import heapq
+import time
+
+from starlette.responses import Response
+
+from contracts import attention
+from contracts.policy import mandate_stands
+from contracts.state import State
+from contracts.tickets import Ticket
+from services.panel.board import cut
+from services.panel.visit import Visit
+
+_ROWS_A_PAGE = 50
+_FINISHED_SHOWN = 5
+_CHARACTERS = 1_500
+
+
+def is_disowned(state: State, ticket: Ticket) -> bool:
+    """It runs on, but today's policy would not grant its mandate."""
+    policy = state.policy
+    if ticket.ended or policy is None:
+        return False
+    return not mandate_stands(policy, ticket.mandate, ticket.origin, ticket.repo)
+
+
+async def page(visit: Visit) -> Response:
+    board, service = visit.board, visit.service
+    await visit.follow(lambda: _shown(visit))
+    state = service.state
+    overview = attention.overview(state, time.time())
+    skipped = min(visit.number("skip", 0), max(0, len(overview.needs) - 1))
+    needs = overview.needs[skipped : skipped + _ROWS_A_PAGE]
+    under_way = [state.tickets[each.id] for each in overview.under_way[:_ROWS_A_PAGE]]
+    ended = (each for each in state.tickets.values() if each.ended)
+    finished = heapq.nlargest(_FINISHED_SHOWN, ended, key=lambda each: each.since)
+    tickets = {need.id: state.tickets[need.id] for need in needs if need.id in state.tickets}
+    options = {
+        name: each.report.options
+        for name, each in tickets.items()
+        if each.report and (each.stage, each.why) == ("question", "worker")
+    }
+    names = [each.title for each in (*under_way, *finished)] + list(options.values())
+    names += [name for need in needs for name in (need.title, need.text)]
+    # From the broker, so that this page works while the projector is down.
+    texts = await service.texts.get_all(*names)
+    return visit.page(
+        "needs",
+        overview=overview,
+        needs=needs,
+        skipped=skipped,
+        tickets=tickets,
+        options=options,
+        under_way=under_way,
+        finished=finished,
+        disowned={each.id for each in state.live_tickets() if is_disowned(state, each)},
+        texts={name: cut(text, _CHARACTERS) for name, text in zip(names, texts, strict=True)},
+        health=board.health(),
+        runners=sorted(each.name for each in board.roster.alive("runner")),
+    )
+
+
+def _shown(visit: Visit) -> object:
+    """Not a worker's every step, which would have the page drawn again for nothing."""
+    state = visit.service.state
+    stages = [(each.id, each.since, round(each.spent.cost, 1)) for each in state.live_tickets()]
+    policy = state.policy and state.policy.version
+    return visit.board.needs(), stages, len(state.tickets), state.paused, policy
+
+
+async def count(visit: Visit) -> Response:
+    """For a page that is not live itself: only the number in its navigation is."""
+    await visit.follow(lambda: None)
+    return visit.page("layout")

@@ -1,0 +1,25 @@
+"""The panel: shows what waits for a person, and appends the operator's commands."""
+
+from nats.aio.msg import Msg
+
+from services.panel.app import application
+from services.panel.board import Board
+from services.panel.guard import Keys
+from services.runtime import panel_link
+from services.runtime.http import listen, serve_http
+from services.runtime.service import Service
+
+
+async def run(service: Service) -> None:
+    board = Board(service, Keys(panel_link.ensure_token(service.settings)))
+
+    async def tell_link(request: Msg) -> None:
+        link = panel_link.sign_in_link(service.settings, board.keys.token)
+        await request.respond(link.encode())
+
+    with listen(service.settings.panel.listen, "panel.listen") as listening:
+        await service.read_log()
+        await board.roster.listen(service.connection)
+        await service.connection.subscribe(panel_link.LINK_SUBJECT, cb=tell_link)
+        await service.ready()
+        await serve_http(application(board), listening)

@@ -1,0 +1,124 @@
+"""The list of tickets, one ticket's page, and its read-only twin."""
+
+from itertools import islice
+from typing import get_args
+
+from starlette.responses import Response
+
+from contracts import attention, ids
+from contracts.dispatches import Stage
+from contracts.oversight import Order
+from contracts.problems import Problem
+from contracts.tickets import Ticket
+from services.panel import guard, timeline
+from services.panel.needs import is_disowned
+from services.panel.visit import END_OF_THE_LOG, Missing, Visit
+from services.sources.local.say import say
+from services.sources.local.source import NAME as LOCAL
+
+_ROWS_A_PAGE = 50
+_OFFERED: tuple[Order, ...] = ("continue", "release", "retry", "urgent", "stop")
+_DEAF: tuple[Stage, ...] = ("stopped", "dropped")
+_FILTERS = ("", "open", *get_args(Stage))
+
+
+async def listing(visit: Visit) -> Response:
+    service = visit.service
+    await visit.follow(
+        lambda: (len(service.state.tickets), [t.since for t in service.state.live_tickets()])
+    )
+    stage = visit.asked("stage") if visit.asked("stage") in _FILTERS else ""
+    before = visit.number("before", END_OF_THE_LOG)
+    matching = (
+        each
+        for each in reversed(service.state.tickets.values())
+        if (stage in ("", each.stage) or (stage == "open" and not each.ended))
+        and ids.number_of(each.id) < before
+    )
+    found = list(islice(matching, _ROWS_A_PAGE + 1))
+    shown = found[:_ROWS_A_PAGE]
+    return visit.page(
+        "tickets",
+        tickets=shown,
+        stage=stage,
+        older=ids.number_of(shown[-1].id) if len(found) > len(shown) else 0,
+        texts=await visit.board.texts((each.title for each in shown), 200),
+        disowned={each.id for each in shown if is_disowned(service.state, each)},
+    )
+
+
+async def page(visit: Visit) -> Response:
+    return await _show(visit, _named(visit).id)
+
+
+async def shared(visit: Visit) -> Response:
+    given = visit.request.path_params
+    ticket = visit.service.state.tickets.get(given["id"])
+    key = _sharing_key(visit, ticket) if ticket else ""
+    if not (key and guard.matches(given["key"], key)):
+        raise Missing("This link shows nothing: ask for a new one.")
+    return await _show(visit, given["id"])
+
+
+async def write(visit: Visit) -> Response:
+    service, ticket = visit.service, _named(visit)
+    if ticket.stage in _DEAF:
+        raise Problem("This ticket has ended: retry it first.")
+    source, key = ids.split_thread(ticket.origin.thread)
+    await say(
+        service.connection,
+        service.settings,
+        visit.field("text"),
+        thread=key if source == LOCAL else ticket.id,
+        repo=ticket.repo,
+        branch=ticket.branch,
+    )
+    return visit.done(visit.say("Sent to {ticket}.", ticket=ticket.id))
+
+
+def _named(visit: Visit) -> Ticket:
+    name = ids.as_written(visit.request.path_params["id"])
+    if (ticket := visit.service.state.tickets.get(name)) is None:
+        raise Missing("There is no such ticket.")
+    return ticket
+
+
+def _sharing_key(visit: Visit, ticket: Ticket) -> str:
+    """Empty without the team's proxy, and for what was asked in private."""
+    may_share = visit.service.settings.panel.url and ticket.origin.audience != "direct"
+    return visit.board.keys.for_sharing(ticket) if may_share else ""
+
+
+async def _show(visit: Visit, name: str) -> Response:
+    service = visit.service
+
+    def moved() -> object:
+        state = service.state
+        now = state.tickets[name]
+        owed = [(e, e in state.undelivered) for e in now.effect_ids if e not in state.outbox]
+        return now.steps, now.input_count, now.since, now.urgent, now.escalations, owed
+
+    await visit.follow(moved)
+    state, ticket = service.state, service.state.tickets[name]
+    before = visit.number("before", END_OF_THE_LOG)
+    story = await timeline.read(visit.board, ticket, before, with_work=visit.is_operator)
+    orders = [order for order in _OFFERED if not attention.refusal(state, order, name)]
+    if ticket.stage != "queued" or ticket.urgent:
+        orders = [order for order in orders if order != "urgent"]
+    key, asks = _sharing_key(visit, ticket), ticket.stage == "question" and ticket.why == "worker"
+    title, options = await service.texts.get_all(
+        ticket.title, ticket.report.options if ticket.report and asks else ""
+    )
+    return visit.page(
+        "ticket",
+        ticket=ticket,
+        title=title,
+        story=story,
+        texts=story.texts,
+        is_latest=before == END_OF_THE_LOG,
+        orders=orders,
+        options=options,
+        listens=ticket.stage not in _DEAF,
+        is_disowned=is_disowned(state, ticket),
+        share=key and f"{service.settings.panel.url.rstrip('/')}/shared/{name}/{key}",
+    )

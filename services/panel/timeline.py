@@ -1,0 +1,240 @@
+"""One ticket's events, gathered and put in the order in which a person reads them."""
+
+import asyncio
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import msgspec
+
+from contracts import steps
+from contracts.decisions import Decided, Delivered
+from contracts.dispatches import Dispatched
+from contracts.effects import Effect, Post, Publish, React, Settled
+from contracts.envelope import Event
+from contracts.erasure import stored_in
+from contracts.oversight import Commanded, Escalated, Parked
+from contracts.phrases import frame
+from contracts.tickets import Ticket
+from contracts.triggers import Trigger
+from services.panel.board import Board, Row, event_in
+from services.runtime.model_messages import Reply, ToolCall
+
+EVENTS_A_PAGE = 150
+_OUTPUT_CHARACTERS = 3_000
+_MESSAGE_CHARACTERS = 20_000
+_DIFF_CHARACTERS = 60_000
+_REPLY_CHARACTERS = 300_000
+_TOLD_BY_OTHERS = "'call_begun', 'call_ended', 'assigned', 'decided', 'delivered', 'settled'"
+_CHIEF_ARGUMENTS = ("command", "path", "query", "id", "task", "job", "thread", "state", "reason")
+
+
+@dataclass
+class Action:
+    """One line of a worker's work: a thought, a tool call with its answer, a job's end."""
+
+    id: str
+    kind: str
+    about: str = ""
+    arguments: str = ""
+    output: str = ""
+    failed: bool = False
+    is_delegated: bool = False
+    cost: float | None = None
+    answer: str = ""
+    """The step that holds the whole output."""
+    images: tuple[Any, ...] = ()
+
+
+@dataclass
+class Entry:
+    id: str
+    kind: str
+    time: float
+    of: Any = None
+    """The event or effect."""
+    facts: dict[str, Any] = field(default_factory=dict)
+    actions: list[Action] = field(default_factory=list)
+
+
+@dataclass
+class Timeline:
+    entries: list[Entry]
+    texts: dict[str, str]
+    earlier: int
+    """Where the page before this one ends; 0 if there is none."""
+
+
+async def read(board: Board, ticket: Ticket, before: int, *, with_work: bool) -> Timeline:
+    """Without work, it has no step and nothing that was said in a direct message."""
+    steps_left_out = "" if with_work else "AND writer = 'dispatcher'"
+    own, delivered, effects = await asyncio.gather(
+        board.select(
+            f"SELECT seq, body FROM events WHERE ticket = ? AND seq < {before} "
+            f"AND time >= make_timestamp({int(ticket.opened - 60) * 10**6}) {steps_left_out} "
+            f"AND kind NOT IN ({_TOLD_BY_OTHERS}) ORDER BY seq DESC LIMIT {EVENTS_A_PAGE + 1}",
+            ticket.id,
+        ),
+        board.select("FROM deliveries WHERE ticket = ?", ticket.id),
+        board.select("SELECT id, state FROM effects WHERE ticket = ?", ticket.id),
+    )
+    # A command that hands over its words too is delivered twice.
+    heard = {row["decision"]: row for row in delivered if row["seq"] < before}
+    rows = sorted([*own, *heard.values()], key=lambda row: row["seq"])
+    earlier = rows[-EVENTS_A_PAGE]["seq"] if len(rows) > EVENTS_A_PAGE else 0
+    page = [event_in(row) if "body" in row else row for row in rows[-EVENTS_A_PAGE:]]
+    found = [each for each in page if isinstance(each, Event)]
+    names = [r[column] for r in page if isinstance(r, dict) for column in ("trigger", "decision")]
+    names += [e.cause for e in found if e.cause.startswith(("cmd-", "msg-"))]
+    calls = [each.cause for each in found if isinstance(each, steps.Replied)]
+    related, costs, direct = await asyncio.gather(
+        board.events(names),
+        board.among("SELECT id, cost FROM model_calls WHERE id IN", calls),
+        _direct_threads(board, [] if with_work else delivered),
+    )
+    texts = await _texts(board, [*found, *related.values()])
+    teller = _Teller(texts, related, effects, costs)
+    for each in page:
+        teller.tell(each)
+    entries = [each for each in teller.entries if getattr(each.of, "thread", "") not in direct]
+    return Timeline(entries, texts, earlier)
+
+
+async def _direct_threads(board: Board, delivered: list[Row]) -> set[str]:
+    sql = "SELECT thread, audience FROM triggers WHERE id IN"
+    triggers = await board.among(sql, (row["trigger"] for row in delivered))
+    return {row["thread"] for row in triggers if row["audience"] == "direct"}
+
+
+async def _texts(board: Board, found: list[Any]) -> dict[str, str]:
+    limits: dict[str, int] = {}
+    for event in found:
+        match event:
+            case steps.Replied():
+                limits[event.text] = _REPLY_CHARACTERS
+            case steps.ToolAnswered() | steps.JobEnded() | steps.Compacted():
+                limits[event.text] = _OUTPUT_CHARACTERS
+            case steps.Began() | steps.Heard() | steps.Reported():
+                pass
+            case _:
+                limits |= dict.fromkeys(stored_in(event), _MESSAGE_CHARACTERS)
+        for effect in getattr(event, "effects", ()):
+            if isinstance(effect, Publish):
+                limits[effect.change.diff] = _DIFF_CHARACTERS
+    groups = await asyncio.gather(
+        *(
+            board.texts((name for name in limits if limits[name] == most), most)
+            for most in set(limits.values())
+        )
+    )
+    return {"": ""} | {name: text for group in groups for name, text in group.items()}
+
+
+class _Teller:
+    def __init__(
+        self, texts: dict[str, str], related: dict[str, Any], effects: list[Row], costs: list[Row]
+    ) -> None:
+        self.entries: list[Entry] = []
+        self._texts = texts
+        self._related = related
+        self._states = {row["id"]: row["state"] for row in effects}
+        self._costs = {row["id"]: row["cost"] for row in costs}
+        self._calls: dict[tuple[str, str], Action] = {}
+
+    def tell(self, event: Event | Row) -> None:
+        match event:
+            case dict():
+                self._delivered(event)
+            case Dispatched():
+                self.entries += self._dispatched(event)
+            case Escalated() | Parked():
+                self.entries.append(Entry(event.id, event.kind, event.time, event))
+            case steps.Step() if actions := list(self._actions(event)):
+                if not self.entries or self.entries[-1].kind != "work":
+                    self.entries.append(Entry(f"work-{event.id}", "work", event.time))
+                self.entries[-1].actions += actions
+
+    def _delivered(self, row: Row) -> None:
+        trigger, decision = self._related.get(row["trigger"]), self._related.get(row["decision"])
+        if isinstance(trigger, Trigger) and isinstance(decision, (Decided, Delivered)):
+            facts = {"role": row["role"], "standing": decision.standing}
+            self.entries.append(Entry(trigger.id, "trigger", trigger.time, trigger, facts))
+            if isinstance(decision, Decided) and row["role"] != "context":
+                self.entries.append(Entry(decision.id, "decision", decision.time, decision))
+
+    def _dispatched(self, event: Dispatched) -> Iterator[Entry]:
+        cause = self._related.get(event.cause)
+        if isinstance(cause, Commanded):
+            yield Entry(cause.id, "order", cause.time, cause)
+        elif isinstance(cause, Settled) and cause.outcome == "failed":
+            yield Entry(cause.id, "refused", cause.time, cause)
+        for number, notice in enumerate(event.notices):
+            if notice.ticket == event.ticket and notice.name not in ("retry", "nudge", "restart"):
+                yield Entry(f"{event.id}-{number}", "notice", event.time, notice)
+        for effect in event.effects:
+            if not isinstance(effect, React):
+                yield Entry(effect.id, effect.kind, event.time, effect, self._facts(effect))
+        if event.stage not in (None, "queued", "working") and event.why != "delivering":
+            yield Entry(event.id, "stage", event.time, event)
+
+    def _facts(self, effect: Effect) -> dict[str, Any]:
+        facts = {"state": self._states.get(effect.id, "pending")}
+        if isinstance(effect, Post):
+            lead, notes = frame(effect.lead, effect.notes, effect.language)
+            facts["words"] = "\n\n".join(filter(None, (lead, self._texts[effect.text], notes)))
+        return facts
+
+    def _actions(self, step: steps.Step) -> Iterator[Action]:
+        def action(kind: str, **facts: Any) -> Action:
+            return Action(step.id, kind, is_delegated=bool(step.delegate), **facts)
+
+        match step:
+            case steps.Replied():
+                yield from self._replied(step)
+            case steps.ToolAnswered() if step.call:
+                called = self._calls.pop((step.delegate, step.call), None)
+                answered = called or action(step.tool)
+                answered.output, answered.failed = self._texts[step.text], step.failed
+                answered.answer, answered.images = step.id, step.images
+                if not called:
+                    yield answered
+            case steps.JobStarted():
+                yield action(step.kind, about=step.job, output=self._texts.get(step.task, ""))
+            case steps.JobEnded():
+                output = self._texts[step.text]
+                yield action(step.kind, about=step.job, output=output, failed=step.failed)
+            case steps.Compacted():
+                yield action(step.kind, output=self._texts[step.text])
+            case steps.HandedBack():
+                yield action(step.kind, about=self._texts[step.reason])
+            case steps.Followed():
+                yield action(step.kind, about=step.thread)
+
+    def _replied(self, step: steps.Replied) -> Iterator[Action]:
+        try:
+            reply = msgspec.json.decode(self._texts[step.text], type=Reply)
+        except msgspec.DecodeError:  # Erased, or cut short.
+            reply = Reply(text=self._texts[step.text][:_OUTPUT_CHARACTERS])
+        actions = []
+        if reply.text.strip():
+            whole = "\n\n".join(filter(None, (reply.reasoning, reply.text)))
+            actions.append(Action(step.id, "note", reply.text, output=whole[:_OUTPUT_CHARACTERS]))
+        for number, call in enumerate(reply.calls):
+            actions.append(Action(f"{step.id}-{number}", call.name, *_described(call)))
+            self._calls[step.delegate, call.id] = actions[-1]
+        for each in actions:
+            each.is_delegated = bool(step.delegate)
+        if actions:
+            actions[0].cost = self._costs.get(step.cause)
+        yield from actions
+
+
+def _described(call: ToolCall) -> tuple[str, str]:
+    """What a call is about, and all its arguments."""
+    try:
+        arguments = msgspec.json.decode(call.arguments, type=dict)
+    except (msgspec.DecodeError, RecursionError):
+        return "", call.arguments[:_OUTPUT_CHARACTERS]
+    about = next((str(arguments[name]) for name in _CHIEF_ARGUMENTS if name in arguments), "")
+    spelled = "\n".join(f"{name}: {value}" for name, value in arguments.items())
+    return about, (about if len(arguments) == 1 else spelled)[:_OUTPUT_CHARACTERS]

@@ -1,0 +1,103 @@
+"""Every service, the GitHub stand-in, a scripted model and Chromium."""
+
+import shutil
+from contextlib import asynccontextmanager
+
+from playwright.async_api import async_playwright, expect
+
+from contracts.decisions import Decided
+from services.runtime.panel_link import known_token
+from tests.standins.github import serve_github
+from tests.standins.model import ScriptedModel, decide, report
+from tests.support.github import on_github
+from tests.support.system import SPINE, free_address
+
+FILES = {"bills.py": "def share(cents, people):\n    return [cents // people] * people\n"}
+RULE = {"name": "quiet-fix", "when": "Someone describes a bug.", "then": "Fix it, if it is small."}
+PATIENCE_MS = 45_000
+
+expect.set_options(timeout=PATIENCE_MS)
+
+
+class Team:
+    def __init__(self, system, hub, repo, model, browser):
+        self.system, self.hub, self.repo = system, hub, repo
+        self.model, self.browser = model, browser
+        self.until = system.until
+        self.url = f"http://{system.settings.panel.listen}"
+        self.token = known_token(system.settings)
+        self.scripts = {}
+        """A worker's replies, by the words that asked for its ticket."""
+        model.worker = self._work
+
+    def _work(self, request):
+        scripts = (each for words, each in list(self.scripts.items()) if words in request.text)
+        script = next(scripts, [report("ready", "Done.")])
+        reply = script[min(request.turn, len(script) - 1)]
+        return reply(request) if callable(reply) else reply
+
+    async def decision_on(self, act, action, **facts):
+        self.model.router = decide(action, **facts)
+        before = len(self.system.of(Decided))
+        act()
+        return (await self.until(lambda: self.system.of(Decided)[before:]))[0]
+
+    async def ticket(self, title, *script, stage, words="", by="alice", **facts):
+        """Asked for in an issue. Returns its id once it has reached that stage."""
+        words = words or f"please see to number {len(self.scripts)}."
+        self.scripts[words] = script
+        decision = await self.decision_on(
+            lambda: self.repo.open_issue(by, title, f"@superagent {words}"),
+            "accept",
+            title=title,
+            **facts,
+        )
+        await self.reaches(decision.opening.ticket, stage)
+        return decision.opening.ticket
+
+    async def chatter(self, title, action, **facts):
+        """An issue that does not address the agent, which the rule has assessed."""
+        rules = {"rules": [RULE["name"]], "title": title} if action == "accept" else {}
+        return await self.decision_on(
+            lambda: self.repo.open_issue("bob", title, ""), action, **rules | facts
+        )
+
+    async def reaches(self, ticket, stage):
+        await self.until(lambda: self.system.stage(ticket) == stage)
+
+    @asynccontextmanager
+    async def visitor(self, path=None, **options):
+        """A page, signed in if a path is given. It may break no rule and reach no other host."""
+        context = await self.browser.new_context(base_url=self.url, **options)
+        context.set_default_timeout(PATIENCE_MS)
+        page, faults = await context.new_page(), []
+        page.on("pageerror", lambda error: faults.append(error))
+        page.on("console", lambda m: "Content Security" in m.text and faults.append(m.text))
+        page.on("request", lambda r: "//127.0.0.1:" in r.url[:17] or faults.append(r.url))
+        page.on("dialog", lambda d: d.accept() if d.type == "confirm" else faults.append(d))
+        try:
+            if path:
+                await page.goto(f"{path}{'&' if '?' in path else '?'}token={self.token}")
+            yield page
+            assert not faults
+        finally:
+            await context.close()
+
+
+@asynccontextmanager
+async def a_team(folder, roles=(*SPINE, "panel")):
+    address = free_address()
+    with ScriptedModel() as model:
+        settings = {
+            "models": model.settings,
+            "workers": {"job_after_seconds": 60, "confirm_after_seconds": 600},
+            "policy": {"gather_seconds": 0, "rules": [RULE]},
+            "panel": {"listen": address, "url": f"http://{address}"},
+        }
+        async with serve_github(folder) as hub, async_playwright() as playwright:
+            repo = hub.create_repo("acme/widgets", FILES)
+            verify = {"verify": "python3 -c 'import bills'"}
+            browser = await playwright.chromium.launch(executable_path=shutil.which("chromium"))
+            async with on_github(folder, hub, settings, roles=roles, repo=verify) as system:
+                yield Team(system, hub, repo, model, browser)
+                await browser.close()
