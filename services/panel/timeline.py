@@ -17,7 +17,7 @@ from contracts.oversight import Commanded, Escalated, Parked
 from contracts.phrases import frame
 from contracts.tickets import Ticket
 from contracts.triggers import Trigger
-from services.panel.board import Board, Row, event_in
+from services.panel.board import Board, Row, cut, event_in
 from services.runtime.model_messages import Reply, ToolCall
 
 EVENTS_A_PAGE = 150
@@ -121,13 +121,8 @@ async def _texts(board: Board, found: list[Any]) -> dict[str, str]:
         for effect in getattr(event, "effects", ()):
             if isinstance(effect, Publish):
                 limits[effect.change.diff] = _DIFF_CHARACTERS
-    groups = await asyncio.gather(
-        *(
-            board.texts((name for name in limits if limits[name] == most), most)
-            for most in set(limits.values())
-        )
-    )
-    return {"": ""} | {name: text for group in groups for name, text in group.items()}
+    whole = await board.texts(limits, _REPLY_CHARACTERS)
+    return {name: cut(text, limits.get(name, 0)) for name, text in whole.items()}
 
 
 class _Teller:
