@@ -22,17 +22,20 @@ if TYPE_CHECKING:
 async def replay(
     *,
     rebuild: bool = False,
+    verify: bool = False,
     until: str = "",
     policy: Path | None = None,
     assess: bool = False,
     yes: bool = False,
     json: Json = False,
-) -> None:
+) -> int | None:
     """
     Parameters
     ----------
     rebuild
         Make the SQL views and the search index anew from the log.
+    verify
+        Check that nothing in the log is lost, doubled or unanswered. Exits 1 on a fault.
     until
         Show the state at a time such as "2027-01-04 09:30" (UTC unless it gives an offset), or
         right after an event, given by its id or its number in `log`.
@@ -43,16 +46,21 @@ async def replay(
     yes
         With --assess: do not ask before spending.
     """
-    if rebuild + bool(until) + bool(policy) != 1:
-        raise Problem("Give exactly one of --rebuild, --until and --policy.")
+    if rebuild + verify + bool(until) + bool(policy) != 1:
+        raise Problem("Give exactly one of --rebuild, --verify, --until and --policy.")
     if (assess or yes) and not policy:
         raise Problem("--assess and --yes go with --policy FILE.")
+    if verify:
+        from services.cli import verifying
+
+        return await verifying.verify(json=json)
     if policy:
         from services.cli.what_if import what_if
 
         await what_if(policy, assess=assess, yes=yes, json=json)
     else:
         await (_rebuild(json) if rebuild else _show_past(until, json))
+    return None
 
 
 async def _rebuild(json: bool) -> None:

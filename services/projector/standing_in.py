@@ -39,6 +39,13 @@ async def bring_up_to_date(
     afresh: bool = False,
 ) -> None:
     follower = Follower(connection, settings, keeper)
+    await until_current(follower, progress, afresh=afresh)
+    await follower.save_snapshot()
+
+
+async def until_current(
+    follower: Follower, progress: Callable[[int], None], *, afresh: bool = False
+) -> None:
     following = asyncio.create_task(follower.follow(afresh=afresh))
     try:
         while not await follower.until(lambda: follower.is_current, 0.1):
@@ -48,4 +55,3 @@ async def bring_up_to_date(
     finally:
         following.cancel()
         await asyncio.wait([following])
-    await follower.save_snapshot()

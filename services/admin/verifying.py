@@ -1,0 +1,116 @@
+"""Runs the log's checks on a broker, and compares the live views with a rebuild."""
+
+import tempfile
+from collections.abc import Callable
+from contextlib import aclosing
+
+from msgspec import Struct
+from msgspec.structs import replace
+from nats.aio.client import Client
+
+from contracts import events
+from contracts.audit import Audit, Fault
+from contracts.cards import Query, Rows
+from contracts.oversight import Erased
+from services.projector import standing_in
+from services.projector.follower import Follower
+from services.projector.keeper import Keeper
+from services.runtime import feed, streams
+from services.runtime.settings import Settings
+from services.runtime.streams import Stored
+from services.runtime.texts import Texts, text_id_of
+
+# The other views are computed from these. `texts` runs ahead of the log, so it has no fixed state.
+_VIEWS = (
+    *("events", "triggers", "decisions", "deliveries", "mandates"),
+    *("tickets", "effects", "messages", "model_calls"),
+)
+FINGERPRINTS = Query(
+    " UNION ALL ".join(
+        f"SELECT '{view}', count(*), sum(hash(v))::VARCHAR, (SELECT max(seq) FROM events) "
+        f"FROM {view} v"
+        for view in _VIEWS
+    ),
+    seconds=600,
+)
+"""One statement, so that all of it describes one moment of a log that may be growing."""
+
+Progress = Callable[[int], None]
+
+
+class Verdict(Struct):
+    events: int
+    faults: list[Fault]
+    under_way: dict[str, list[str]]
+    views_compared: bool
+
+
+async def verify(
+    connection: Client, settings: Settings, live: Rows | None, progress: Progress = lambda _: None
+) -> Verdict:
+    """`live` is the views' answer to `FINGERPRINTS`. `progress` runs to twice the log's length."""
+    live_seq = (live.rows[0][3] or 0) if live else 0
+    rebuilt = await _rebuilt(connection, settings, live_seq, progress) if live_seq else live
+    audit = Audit()
+    async with aclosing(feed.read(connection, streams.LOG)) as log:
+        async for stored in log:
+            event = events.decode(stored.subject, stored.data)
+            audit.see(stored.seq, event)
+            if isinstance(event, Erased) and stored.seq > live_seq:
+                live = None  # The rebuild may lack texts that the views still had.
+            if stored.seq % 1_000 == 0:
+                progress(live_seq + stored.seq)
+    faults = audit.faults() + await _missing_texts(connection, audit)
+    if live and rebuilt:
+        faults += _differences(live, rebuilt)
+    return Verdict(audit.seq, faults, audit.under_way(), live is not None)
+
+
+async def _missing_texts(connection: Client, audit: Audit) -> list[Fault]:
+    missing, texts = dict(audit.texts), Texts(connection, "operator")
+    async for stored in feed.read(connection, streams.TEXTS):
+        missing.pop(text_id_of(stored.subject), None)
+    for blob in [each for each in missing if each.startswith("bl-")]:
+        if await texts.get_blob(blob) is not None:
+            del missing[blob]
+    async for stored in feed.read(connection, streams.LOG, audit.seq):
+        if isinstance(event := events.decode(stored.subject, stored.data), Erased):
+            missing = {text: owner for text, owner in missing.items() if text not in event.texts}
+    return [
+        Fault("texts", owner, f"{text} is gone, and no erasure records it.")
+        for text, owner in missing.items()
+    ]
+
+
+def _differences(live: Rows, rebuilt: Rows) -> list[Fault]:
+    expected = {row[0]: row for row in rebuilt.rows}
+    return [
+        Fault(
+            "views",
+            view,
+            f"Its {count:,} rows are not the {expected[view][1]:,} that the log gives: "
+            "run `superagent replay --rebuild`.",
+        )
+        for view, count, digest, _ in live.rows
+        if [count, digest] != expected[view][1:3]
+    ]
+
+
+class _UpTo(Follower):
+    def __init__(self, connection: Client, settings: Settings, keeper: Keeper, seq: int) -> None:
+        super().__init__(connection, settings, keeper)
+        self._end = seq
+
+    async def catch_up(self) -> None:
+        await self.reach(min(self._end, await streams.last_sequence(self._connection, streams.LOG)))
+
+    def _apply(self, batch: list[Stored]) -> None:
+        super()._apply([stored for stored in batch if stored.seq <= self._end])
+
+
+async def _rebuilt(connection: Client, settings: Settings, seq: int, progress: Progress) -> Rows:
+    with tempfile.TemporaryDirectory(prefix="superagent-verify-") as folder:
+        apart = replace(settings, state_dir=folder)
+        async with standing_in.opened(apart) as keeper:
+            await standing_in.until_current(_UpTo(connection, apart, keeper, seq), progress)
+            return await keeper.query(FINGERPRINTS)
