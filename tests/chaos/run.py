@@ -1,0 +1,239 @@
+"""One run: a team at work on real processes while things go wrong, then the checker.
+
+The seed fixes what people say, which faults strike and in what order. It cannot fix the
+scheduler, so a repeat meets the same faults at slightly different moments.
+"""
+
+import asyncio
+import time
+from collections import Counter
+from contextlib import AsyncExitStack
+from dataclasses import dataclass
+from functools import partial
+from random import Random
+
+from contracts.triggers import Trigger
+from services.admin.roles import installed_roles
+from tests.chaos.brokers import Embedded
+from tests.chaos.checker import Checker
+from tests.chaos.faults import Faults
+from tests.chaos.fleet import MAY_HAVE_A_TWIN, Fleet
+from tests.chaos.hatchery import hatchery
+from tests.chaos.team import Team
+from tests.standins.feishu import FeishuStandIn
+from tests.standins.github import serve_github
+from tests.standins.model import ScriptedModel
+from tests.support.system import System, write_config
+
+_CONVERSATIONS_AT_ONCE = 8
+_FAULTS_AT_ONCE = 3
+
+
+@dataclass(frozen=True)
+class Plan:
+    seed: int
+    tickets: int
+    triggers: int
+    """At least this many; what is not a request is chatter."""
+    kills: int
+    """Dealt out evenly to the services and the broker."""
+    pauses: int = 0
+    pause_seconds: float = 10
+    """Long enough to be taken for dead, and for a courier's claim to run out."""
+    full_disks: int = 0
+    """Needs `disk`."""
+    nodes: int = 1
+    patience_seconds: float = 150
+    """How long nothing may come to an end before the run gives up."""
+
+
+@dataclass
+class Outcome:
+    faults: list
+    done: Counter
+    size: dict
+
+
+async def run(plan, folder, *, disk=None, tell=lambda _: None):
+    """`disk` is a small file system for the state directory. Leaves each service's output."""
+    async with AsyncExitStack() as stack:
+        hub = await stack.enter_async_context(serve_github(folder, seed=plan.seed))
+        feishu = await stack.enter_async_context(FeishuStandIn())
+        team = Team(hub, feishu, stack.enter_context(ScriptedModel()))
+        broker = Embedded()
+        place = {"state_dir": str(disk / "state")} if disk else {}
+        system = System(write_config(folder, team.settings | broker.settings | place))
+        hatch = stack.enter_context(hatchery(system.config_path, team.environment))
+        fleet = Fleet(hatch, folder / "output")
+        stack.callback(fleet.end)
+        stack.callback(asyncio.create_task(fleet.keep_running()).cancel)
+        async with asyncio.timeout(plan.patience_seconds):
+            await broker.start(fleet)
+            for role in installed_roles():
+                fleet.start(role)
+            await system.connect()
+            stack.push_async_callback(system.close)
+            await fleet.ready(*installed_roles())
+            await team.connect(system.hooks_url)
+        return await _Run(plan, system, team, fleet, broker, disk, tell).to_its_end()
+
+
+class _Run:
+    def __init__(self, plan, system, team, fleet, broker, disk, tell):
+        self._plan, self._system, self._team, self._fleet = plan, system, team, fleet
+        self._disk, self._tell = disk, tell
+        self._random = Random(plan.seed)
+        self._faults = Faults(system, team, fleet, broker)
+        self._checker = Checker(system, team)
+        self._conversations = asyncio.Semaphore(_CONVERSATIONS_AT_ONCE)
+        self._troubles = asyncio.Semaphore(_FAULTS_AT_ONCE)
+        self._victims = {role: asyncio.Lock() for role in (*installed_roles(), "broker")}
+        self._steps_done, self._began = 0, time.monotonic()
+
+    async def to_its_end(self):
+        playing, faults = asyncio.create_task(self._play()), []
+        try:
+            while not playing.done():
+                if not await self._moves_on(playing):
+                    faults.append(f"stuck: nothing ended for {self._plan.patience_seconds} s")
+                    break
+            else:
+                playing.result()
+        finally:
+            playing.cancel()
+            await asyncio.wait([playing])
+        faults += self._crashes()
+        try:
+            async with asyncio.timeout(self._plan.patience_seconds):
+                faults += await self._checker.faults()
+        except TimeoutError:
+            faults.append("stuck: the log cannot be read")
+        return Outcome(faults, self._faults.done, self._size())
+
+    async def _moves_on(self, playing):
+        before, deadline = self._steps_done, time.monotonic() + self._plan.patience_seconds
+        while self._steps_done == before and time.monotonic() < deadline and not playing.done():
+            await asyncio.wait([playing], timeout=2)
+            await self._team.feishu.retry_unacknowledged()  # As Feishu does, and GitHub does not.
+        self._tell(self._size())
+        return self._steps_done > before or playing.done()
+
+    async def _play(self):
+        self._team.hub.drop_rate = 0.01
+        self._team.feishu.misbehave(self._plan.seed, 0.01)
+        async with asyncio.TaskGroup() as tasks:
+            for room, step in self._steps():
+                random = Random(self._random.random())
+                if room:
+                    await room.acquire()
+                    tasks.create_task(self._take(room, step, random))
+                else:
+                    await step(random)
+        self._team.hub.drop_rate = 0
+        self._team.feishu.misbehave(self._plan.seed, 0)
+        await self._fleet.ready(*installed_roles())
+        await self._until_at_rest()
+
+    async def _take(self, room, step, random):
+        await step(random)
+        room.release()
+        self._steps_done += 1
+
+    def _steps(self):
+        """Each kind is spread evenly over the run, so that there is work for every fault."""
+        plan, faults = self._plan, self._faults
+        victims = self._dealt(self._victims, plan.kills)
+        sleepers = self._dealt(MAY_HAVE_A_TWIN[:-1] * 2 + ("ingest", "runner"), plan.pauses)
+        some = max(1, plan.tickets // 4)
+        jobs = [partial(self._converse, "job", n % 2) for n in range(plan.tickets)]
+        questions = [partial(self._converse, "question", n % 2) for n in range(some)]
+        stall = partial(faults.stall_provider, seconds=plan.pause_seconds)
+        fill = partial(faults.fill_disk, folder=self._disk, seconds=plan.pause_seconds)
+        kinds = [
+            (self._conversations, jobs),
+            (self._conversations, questions),
+            (None, [self._chat] * (plan.triggers - plan.tickets - some)),
+            (self._troubles, [partial(self._kill, role) for role in victims]),
+            (self._troubles, [partial(self._pause, role) for role in sleepers]),
+            (self._troubles, [faults.redeliver, faults.fail_provider, faults.lose_replies] * some),
+            (self._troubles, [stall] * max(1, some // 5)),
+            (self._troubles, [fill] * plan.full_disks),
+        ]
+        placed = [
+            ((number + self._random.random()) / len(steps), room, step)
+            for room, steps in kinds
+            for number, step in enumerate(steps)
+        ]
+        return [(room, step) for _, room, step in sorted(placed, key=lambda each: each[0])]
+
+    def _dealt(self, roles, count):
+        dealt = []
+        while len(dealt) < count:
+            dealt += self._random.sample([*roles], len(roles))
+        return dealt[:count]
+
+    async def _kill(self, role, random):
+        async with self._victims[role]:
+            if role == "broker":
+                await self._faults.kill_broker(random)
+            else:
+                await self._faults.kill(random, role)
+
+    async def _pause(self, role, random):
+        async with self._victims[role]:
+            await self._faults.pause(random, role, self._plan.pause_seconds)
+
+    async def _chat(self, random):
+        await self._team.chat(on_github=random.random() < 0.1)
+
+    async def _converse(self, kind, on_github, random):
+        team, subscriptions = self._team, self._system.state.subscriptions
+        follow_up = random.choice(("", "at once", "after the result")) if kind == "job" else ""
+        asked = await team.ask(kind, on_github=on_github)
+        if follow_up:
+            is_time = subscriptions.get if follow_up == "at once" else None
+            await _until(lambda: is_time(asked.thread) if is_time else team.is_answered(asked))
+            await team.follow_up(asked)
+        await _until(lambda: team.is_answered(asked))
+        if random.random() < 0.9:
+            for pull in team.pulls(asked):
+                pull.merge("alice")
+
+    async def _until_at_rest(self):
+        """What is late, or doubled and about to be removed, gets its time."""
+        state, fewest = self._system.state, None
+        while True:
+            await self._system.reader.catch_up()
+            busy = [t for t in state.live_tickets() if t.stage in ("queued", "working", "waiting")]
+            owed = len(busy) + len(state.unrouted) + len(state.duties) + len(state.outbox)
+            left = owed + len(await self._checker.outside())
+            if not left:
+                return
+            if fewest is None or left < fewest:
+                fewest, self._steps_done = left, self._steps_done + 1
+            await asyncio.sleep(0.5)
+
+    def _crashes(self):
+        """A service may end while the broker or the disk is away, but with a sentence."""
+        return [
+            f"traceback: see {member.output_file}"
+            for member in self._fleet.everyone
+            if "Traceback (most recent call last)" in member.output
+        ]
+
+    def _size(self):
+        done = self._faults.done
+        return {
+            "seconds": round(time.monotonic() - self._began),
+            "events": len(self._system.events),
+            "triggers": len(self._system.of(Trigger)),
+            "tickets": len(self._system.state.tickets),
+            "pull requests": len(self._team.repo.pulls),
+            "kills": sum(count for name, count in done.items() if name.startswith("SIGKILL")),
+            "other exits": len(self._fleet.crashed),
+        }
+
+
+async def _until(condition):
+    while not condition():
+        await asyncio.sleep(0.2)
