@@ -30,6 +30,7 @@ from services.runtime.settings import Broker, Settings, host_and_port
 SYNCS_ITSELF_FROM = (2, 10)
 _SECONDS_BETWEEN_CHORES = 1.0
 _SECONDS_TO_WAIT_FOR_THE_STORE = 60
+_SECONDS_FOR_A_CLUSTER_TO_FORM = 45
 _LOOPBACK = "127.0.0.1"
 _ANY_PORT = -1
 
@@ -179,14 +180,20 @@ async def borrowed_broker(settings: Settings) -> AsyncIterator[Client]:
 
 
 async def declare_outside(connection: Client, settings: Settings) -> None:
-    try:
-        await streams.declare(connection, settings.broker.replicas)
-    except nats.errors.Error as error:
-        said = getattr(error, "description", None) or "JetStream does not answer"
-        raise Problem(
-            f"The broker at {settings.broker.url} cannot hold the log ({said}): "
-            "start it with JetStream (`-js`), and check `broker.replicas`."
-        ) from error
+    """A cluster that has just started needs a while to count its nodes."""
+    is_cluster = "," in settings.broker.url
+    deadline = asyncio.get_running_loop().time() + _SECONDS_FOR_A_CLUSTER_TO_FORM * is_cluster
+    while True:
+        try:
+            return await streams.declare(connection, settings.broker.replicas)
+        except nats.errors.Error as error:
+            if asyncio.get_running_loop().time() >= deadline:
+                said = getattr(error, "description", None) or "JetStream does not answer"
+                raise Problem(
+                    f"The broker at {settings.broker.url} cannot hold the log ({said}): "
+                    "start it with JetStream (`-js`), and check `broker.replicas`."
+                ) from error
+        await asyncio.sleep(_SECONDS_BETWEEN_CHORES)
 
 
 async def _connect_or_start(settings: Settings, stack: AsyncExitStack) -> Client:

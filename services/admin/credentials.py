@@ -1,10 +1,13 @@
-"""The embedded broker's users and its certificate."""
+"""The broker's users and its certificates."""
 
 import datetime
+import ipaddress
 import secrets
+from collections.abc import Sequence
 from typing import Any
 
-from services.admin import permissions
+from contracts import ids
+from services.admin import permissions, replicas
 from services.admin.state_folder import write_private
 from services.runtime.connection import (
     broker_folder,
@@ -35,8 +38,14 @@ def users(settings: Settings) -> list[dict[str, Any]]:
     granted: dict[str, Any] = {r: permissions.of_role(r) for r in permissions.ROLES_WITH_ONE_USER}
     for name in (settings.runner.name, *issued_to_runners(settings)):
         granted[runner_user(name)] = permissions.of_runner(name)
+    passwords = {user: password(settings, user) for user in granted}
+    if settings.broker.url:
+        first, *others = replicas.names(settings)
+        for name in others:
+            granted[runner_user(name)] = permissions.of_runner(name)
+            passwords[runner_user(name)] = passwords[runner_user(first)]
     return [
-        {"user": user, "password": password(settings, user), "permissions": may}
+        {"user": user, "password": passwords[user], "permissions": may}
         for user, may in granted.items()
     ]
 
@@ -51,22 +60,39 @@ def tls_files(settings: Settings) -> dict[str, str]:
     return {"cert_file": str(certificate), "key_file": str(key)}
 
 
-def _self_signed() -> tuple[str, str]:
+def route_identity(settings: Settings, hosts: Sequence[str]) -> str:
+    """The key and certificate by which the nodes of a cluster know each other, and nobody else."""
+    file = broker_folder(settings) / f"route-{ids.digest(*sorted(hosts))}.pem"
+    if not file.exists():
+        write_private(file, "".join(_self_signed(hosts)))
+    return file.read_text()
+
+
+def _self_signed(hosts: Sequence[str] = ()) -> tuple[str, str]:
     from cryptography import x509
     from cryptography.hazmat.primitives import hashes, serialization
     from cryptography.hazmat.primitives.asymmetric import ec
 
+    def named(host: str) -> x509.GeneralName:
+        try:
+            return x509.IPAddress(ipaddress.ip_address(host))
+        except ValueError:
+            return x509.DNSName(host)
+
     key = ec.generate_private_key(ec.SECP256R1())
     name = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, "superagent broker")])
     now = datetime.datetime.now(datetime.UTC)
-    certificate = x509.CertificateBuilder(
+    draft = x509.CertificateBuilder(
         issuer_name=name,
         subject_name=name,
         public_key=key.public_key(),
         serial_number=x509.random_serial_number(),
         not_valid_before=now - datetime.timedelta(days=1),
         not_valid_after=now + datetime.timedelta(days=20 * 365),
-    ).sign(key, hashes.SHA256())
+    )
+    if hosts:
+        draft = draft.add_extension(x509.SubjectAlternativeName(map(named, hosts)), critical=False)
+    certificate = draft.sign(key, hashes.SHA256())
     pem = serialization.Encoding.PEM
     private = key.private_bytes(
         pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()

@@ -10,7 +10,7 @@ from nats.aio.client import Client
 
 from contracts.envelope import Role
 from contracts.problems import Problem
-from services.admin import broker, environment, state_folder
+from services.admin import broker, environment, outside, state_folder
 from services.admin.trial import try_commands
 from services.runner.check import check_walls
 from services.runtime import model_provider, models
@@ -105,7 +105,7 @@ def _durability(settings: Settings, connection: Client) -> str:
     is_old = (server.major, server.minor) < broker.SYNCS_ITSELF_FROM
     if settings.broker.url and is_old:
         raise Problem(f"{name} can lose two minutes in a power cut: use a current release.")
-    if settings.broker.url:
+    if settings.broker.url and not outside.is_generated(settings):
         return f"{name} answers. Its configuration needs `sync_interval: always`."
     if not is_old:
         return f"{name} syncs each event before it is acknowledged."
@@ -114,6 +114,8 @@ def _durability(settings: Settings, connection: Client) -> str:
 
 
 async def _sandbox(settings: Settings) -> str:
+    if outside.is_generated(settings):
+        return "Not tried here: each runner tests its walls when it starts."
     state_folder.prepare(settings)
     await check_walls(settings)
     if settings.runner.sandbox == "none":

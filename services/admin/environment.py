@@ -79,6 +79,21 @@ def of_role(settings: Settings, role: Role, environment: Mapping[str, str]) -> d
     return {name: value for name, value in environment.items() if is_kept(name)}
 
 
+def secrets_of(settings: Settings, role: Role, environment: Mapping[str, str]) -> dict[str, str]:
+    """What a role needs where it inherits no environment, but for its broker password."""
+    named = _named(settings, role)
+    models = list(models_of(settings, role))
+    stored = stored_secrets(settings)
+
+    def is_needed(name: str) -> bool:
+        # A provider may also need its region or version, which are no secrets.
+        is_given = name in stored or _LOOKS_SECRET.search(name)
+        return name in named or bool(is_given and any(_may_use(model, name) for model in models))
+
+    kept = of_role(settings, role, environment)
+    return {name: value for name, value in kept.items() if value and is_needed(name)}
+
+
 def models_of(settings: Settings, role: Role) -> Iterator[Model]:
     """With their fallbacks."""
     models = settings.models

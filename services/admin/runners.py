@@ -10,7 +10,7 @@ import msgspec
 import tomlkit
 
 from contracts.problems import Problem
-from services.admin import credentials, state_folder
+from services.admin import credentials, outside, replicas, state_folder
 from services.runtime.config import Config
 from services.runtime.connection import (
     PASSWORD_ENV,
@@ -26,6 +26,7 @@ from services.runtime.settings import Address, Name, Settings, host_and_port
 
 _SECONDS_FOR_THE_BROKER_TO_RELOAD = 15
 _SECONDS_FOR_A_ROLL_CALL = 0.5
+_PUBLISHED = "0.0.0.0:8422"  # By deploy/compose.yaml
 _RUNNERS_OWN = ("name", "forge", "clone_url", "base", "setup", "verify", "services", "network")
 _HEADING = """\
 # The runner {name}. This file is its owner's: the server cannot change or widen it.
@@ -52,7 +53,7 @@ async def add(config: Config, name: str, address: str | None, folder: Path) -> I
     """Writes the runner's configuration, which holds no secret, into `folder`."""
     settings = config.settings
     _check_name(settings, name)
-    address = _public_address(settings, address)
+    url = _public_url(settings, address)
     if name in credentials.issued_to_runners(settings):
         raise Problem(f"`{name}` has a credential: `superagent runner revoke {name}` ends it.")
     state_folder.prepare(settings)
@@ -60,7 +61,7 @@ async def add(config: Config, name: str, address: str | None, folder: Path) -> I
     file = folder / f"runner-{name}.toml"
     try:
         with file.open("x", encoding="utf-8") as new:
-            new.write(_configuration(config, name, address))
+            new.write(_configuration(config, name, url))
     except OSError as error:
         cause = str(error.strerror).lower()
         raise Problem(f"Cannot write {file} ({cause}): run this in another folder.") from error
@@ -101,20 +102,30 @@ async def listed(settings: Settings) -> list[Listed]:
 
 
 def _check_name(settings: Settings, name: str) -> None:
-    if settings.broker.url:
-        raise Problem("An outside broker keeps its own users: change them in its configuration.")
+    if settings.broker.url and not outside.is_generated(settings):
+        raise Problem(
+            "This outside broker keeps its own users: change them in its configuration, "
+            "or run this where `superagent credentials` was run."
+        )
     try:
         msgspec.convert(name, Name)
     except msgspec.ValidationError:
         raise Problem(
             "A runner's name has up to 63 of a-z, 0-9, - and _: choose another."
         ) from None
-    if name == settings.runner.name:
+    if name in replicas.names(settings):
         raise Problem(f"`{name}` is this machine's own runner: choose another name.")
 
 
-def _public_address(settings: Settings, given: str | None) -> str:
-    listen = settings.broker.listen
+def _public_url(settings: Settings, given: str | None) -> str:
+    if settings.broker.url and not given:
+        raise Problem("Say where the runner reaches the broker: add --address HOST:PORT.")
+    nodes = given.split(",") if given else [""]
+    return ",".join(f"tls://{_public_address(settings, node.strip())}" for node in nodes)
+
+
+def _public_address(settings: Settings, given: str) -> str:
+    listen = _PUBLISHED if settings.broker.url else settings.broker.listen
     if not listen:
         raise Problem(
             'No other machine can reach the broker: set `listen = "0.0.0.0:8422"` under [broker], '
@@ -130,7 +141,7 @@ def _public_address(settings: Settings, given: str | None) -> str:
         raise Problem("--address is not a host or host:port: correct it.") from None
 
 
-def _configuration(config: Config, name: str, address: str) -> str:
+def _configuration(config: Config, name: str, url: str) -> str:
     settings = config.settings
     written = tomllib.loads(config.path.read_text(encoding="utf-8-sig"))
     repos = [
@@ -143,29 +154,35 @@ def _configuration(config: Config, name: str, address: str) -> str:
         "runner": {"name": name},
         **({"repos": repos} if repos else {}),
         **{repo.forge: written[repo.forge] for repo in settings.repos if repo.forge in written},
-        "broker": {"url": f"tls://{address}", "certificate": certificate},
+        "broker": {"url": url, "certificate": certificate},
     }
     return _HEADING.format(name=name, variable=PASSWORD_ENV) + tomlkit.dumps(document)
 
 
 async def _until_reloaded(settings: Settings, name: str, password: str, *, admitted: bool) -> None:
     """The running broker looks for changed credentials every second."""
+    if settings.broker.url:
+        outside.write_users(settings)
     try:
         async with connected(settings), asyncio.timeout(_SECONDS_FOR_THE_BROKER_TO_RELOAD):
-            while await _is_admitted(settings, name, password) != admitted:
+            while await _admissions(settings, name, password) - {admitted}:
                 await asyncio.sleep(0.05)
     except BrokerDown:
         return  # It reads them when it starts.
     except TimeoutError:
-        raise Problem("The broker has not taken up the change: restart superagent.") from None
+        raise Problem("The broker has not taken up the change: restart it.") from None
 
 
-async def _is_admitted(settings: Settings, name: str, password: str) -> bool:
+async def _admissions(settings: Settings, name: str, password: str) -> set[bool]:
+    """What the nodes answer. One that is down reads its users when it starts."""
     runner = login(settings, "operator")._replace(user=runner_user(name), password=password)
-    try:
-        async with connected(settings, credentials=runner):
-            return True
-    except BrokerDown:
-        raise
-    except Problem:
-        return False
+    answers = set()
+    for server in runner.servers:
+        try:
+            async with connected(settings, credentials=runner._replace(servers=[server])):
+                answers.add(True)
+        except BrokerDown:
+            pass
+        except Problem:
+            answers.add(False)
+    return answers

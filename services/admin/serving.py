@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Callable
 from contextlib import AsyncExitStack, suppress
+from pathlib import Path
 
 import msgspec
 import nats.errors
@@ -11,6 +12,7 @@ from contracts.envelope import Role
 from contracts.problems import Problem
 from services.admin import state_folder
 from services.admin.broker import declare_outside
+from services.admin.pulse import keep_touching
 from services.admin.roles import run_role
 from services.runtime import streams
 from services.runtime.config import Config
@@ -23,7 +25,11 @@ _SECONDS_BETWEEN_DIALS = 2
 
 
 async def serve_alone(
-    role: Role, config: Config, tell: Callable[[str], None], metrics_address: str | None = None
+    role: Role,
+    config: Config,
+    tell: Callable[[str], None],
+    metrics_address: str | None = None,
+    pulse: Path | None = None,
 ) -> None:
     settings = config.settings
     try:
@@ -47,7 +53,11 @@ async def serve_alone(
                 tasks.create_task(metrics.serve(address))
 
             def started(service: Service) -> None:
+                def is_well() -> bool:
+                    return service.is_ready.is_set() and service.connection.is_connected
+
                 service.spawn(_narrate(service, tell))
+                service.spawn(keep_touching(pulse, is_well))
                 for watch in watchers:
                     watch(service)
 
@@ -99,7 +109,7 @@ async def _require_streams(settings: Settings, role: Role) -> None:
             connection = await stack.enter_async_context(connected(settings))
         except Problem:
             raise Problem(
-                "The broker has no log yet: run `superagent serve broker` once, "
+                "The broker has no log yet: run `superagent serve upkeep`, "
                 "with the operator's password."
             ) from None
         await declare_outside(connection, settings)

@@ -31,12 +31,13 @@ def prepare(settings: Settings) -> None:
         raise Problem(f"Cannot keep state in {folder} ({cause}): change `state_dir`.") from error
 
 
-def write_private(file: Path, text: str) -> None:
+def write_private(file: Path, text: str, mode: int = 0o600) -> None:
     """A reader sees all of the old text or all of the new, also after a power cut."""
     file.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
     with tempfile.NamedTemporaryFile(dir=file.parent, prefix=".", delete=False) as draft:
         draft.write(text.encode())
         draft.flush()
+        os.fchmod(draft.fileno(), mode)
         os.fsync(draft.fileno())
     Path(draft.name).replace(file)
 

@@ -13,13 +13,13 @@ from nats.aio.client import Client
 from contracts.envelope import Role
 from contracts.presence import Presence
 from contracts.problems import Problem
-from contracts.state import SECONDS_A_DAY
 from services.admin import environment, state_folder
 from services.admin.broker import declare_outside, embedded_broker
 from services.admin.children import child
 from services.admin.metrics import Metrics
 from services.admin.restarts import Killed, keep_running
 from services.admin.roles import run_role
+from services.admin.upkeep import keep_expiring
 from services.runtime.config import Config
 from services.runtime.connection import connected
 from services.runtime.roster import Roster
@@ -107,15 +107,8 @@ class _Supervisor:
         raise failure(f"The {role} ended with status {status}.")
 
     async def _keep_expiring(self) -> None:
-        """In a child, since it reads the whole log."""
         await self.all_ready.wait()
-        command = (sys.executable, "-P", "-m", "services.cli", "erase", "--expired")
-        variables = {**os.environ, "SUPERAGENT_CONFIG": str(self._config.path)}
-        while True:
-            if self._config.settings.retention.days:
-                async with child(*command, environment=variables) as process:
-                    await process.wait()
-            await asyncio.sleep(SECONDS_A_DAY)
+        await keep_expiring(self._config)
 
     def _present(self) -> list[Presence]:
         own_runner = self._config.settings.runner.name

@@ -38,16 +38,19 @@ async def restore(path: Path, /, *, json: Json = False) -> None:
         A file from `superagent backup`.
     """
     from services.admin import backup
-    from services.admin.broker import borrowed_broker
+    from services.admin.broker import borrowed_broker, declare_outside
 
     settings = options.configuration().settings
     async with borrowed_broker(settings) as connection:
+        if settings.broker.url:
+            await declare_outside(connection, settings)
         with _counting_bytes("Restoring") as progress:
             manifest = await backup.restore(connection, path, settings.broker.replicas, progress)
     if json:
         print_json({"events": manifest.events})
     else:
-        print_line(f"Restored {manifest.events:,} events. Start with `superagent up`.")
+        start = "Start the services" if settings.broker.url else "Start with `superagent up`"
+        print_line(f"Restored {manifest.events:,} events. {start}.")
 
 
 async def erase(

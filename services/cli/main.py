@@ -26,6 +26,7 @@ _COMMANDS: list[tuple[str, str, Group, str]] = [
     ("up", "running:up", _RUN, "Run everything, with a broker of its own."),
     ("serve", "running:serve", _RUN, "Run one service."),
     ("runner", "runners:app", _RUN, "Let other machines run the workers' commands."),
+    ("credentials", "deploying:credentials", _RUN, "Write the secrets and broker of a deployment."),
     ("say", "saying:say", _WORK, "Ask for something, as the operator."),
     ("stop", "orders:stop", _WORK, "Stop a ticket and its jobs."),
     ("retry", "orders:retry", _WORK, "Try a ticket, a message or a parked event again."),
@@ -53,6 +54,7 @@ _COMMANDS: list[tuple[str, str, Group, str]] = [
     ("backup", "keeping:backup", _KEEP, "Save the log and its texts, also while running."),
     ("restore", "keeping:restore", _KEEP, "Load a backup into an empty installation."),
     ("erase", "keeping:erase", _KEEP, "Erase a message's text, and all that quotes it."),
+    ("schema", "deploying:schema", _KEEP, "Print the JSON Schema of the events."),
     ("eval", "evaluating:evaluate", _KEEP, "Score the router's model on routing cases."),
 ]
 

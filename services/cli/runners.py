@@ -18,6 +18,7 @@ async def add(name: str, /, *, address: str | None = None, json: options.Json = 
     ----------
     address
         This machine as the runner reaches it, HOST or HOST:PORT. Otherwise its host name.
+        For a cluster, each node's, with commas between.
     """
     from services.admin import runners
     from services.runtime.connection import PASSWORD_ENV

@@ -1,10 +1,12 @@
 """`up`, `serve` and `panel`."""
 
 import asyncio
+from pathlib import Path
 from typing import Annotated, Literal
 
 from cyclopts import Parameter
 
+from contracts.problems import Problem
 from services.cli import options
 from services.cli.printing import print_json, print_line, print_note
 
@@ -55,10 +57,12 @@ async def up(*, without: list[Service] | None = None) -> int | None:
 
 
 async def serve(
-    role: Literal[Service, "broker"],
+    role: Literal[Service, "broker", "upkeep"],
     /,
     *,
     metrics: str | None = None,
+    pulse: Path | None = None,
+    replica: bool = False,
     supervised: Annotated[bool, Parameter(show=False)] = False,
 ) -> None:
     """
@@ -66,8 +70,13 @@ async def serve(
     ----------
     role
         `broker` runs the embedded broker alone, or creates the log in an outside one and ends.
+        `upkeep` creates the log, and stays to expire old texts daily.
     metrics
         HOST:PORT for this service's metrics, in place of `metrics.listen`.
+    pulse
+        A file to touch every second while the service is ready and connected, for a health check.
+    replica
+        For a runner with an outside broker: take the first free name of main, main-2, and so on.
     """
     from services.admin.environment import open_with_secrets
     from services.admin.roles import run_role
@@ -75,7 +84,11 @@ async def serve(
     from services.admin.stopping import until_signalled
     from services.runtime import logs
 
-    config = open_with_secrets(options.config_path, "operator" if role == "broker" else role)
+    config = open_with_secrets(
+        options.config_path, "operator" if role == "broker" or role == "upkeep" else role
+    )
+    if replica and not (role == "runner" and config.settings.broker.url):
+        raise Problem("--replica is for a runner with an outside broker: leave it out.")
     logs.configure()
 
     async def run_broker() -> None:
@@ -86,12 +99,24 @@ async def serve(
             if not config.settings.broker.url:
                 await asyncio.Event().wait()
 
+    async def run_replica() -> None:
+        from services.admin.replicas import under_a_free_name
+
+        async with under_a_free_name(config) as named:
+            await serve_alone("runner", named, print_note, metrics, pulse)
+
     if role == "broker":
         await until_signalled(run_broker())
+    elif role == "upkeep":
+        from services.admin.upkeep import keep_up
+
+        await until_signalled(keep_up(config, print_note, pulse))
+    elif replica:
+        await until_signalled(run_replica())
     elif supervised:  # Its parent tells its problems and serves its metrics.
         await until_signalled(run_role(role, config))
     else:
-        await until_signalled(serve_alone(role, config, print_note, metrics))
+        await until_signalled(serve_alone(role, config, print_note, metrics, pulse))
 
 
 async def panel(*, json: options.Json = False) -> None:
@@ -99,7 +124,6 @@ async def panel(*, json: options.Json = False) -> None:
 
     import nats.errors
 
-    from contracts.problems import Problem
     from services.runtime import panel_link
     from services.runtime.connection import connected, request
 

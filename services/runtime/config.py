@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from contracts.problems import Problem
 from services.runtime.config_shape import convert
+from services.runtime.overrides import overridden
 from services.runtime.settings import Settings
 
 FILE_NAME = "superagent.toml"
@@ -35,7 +36,7 @@ def parse(text: str, path: Path, extensions: Extensions) -> Settings:
     """`path` names the file in errors, and anchors its relative paths."""
     try:
         # With a final newline, an error in the last line has a line number too.
-        settings = convert(tomllib.loads(f"{text}\n"), extensions.sections)
+        settings = convert(overridden(tomllib.loads(f"{text}\n")), extensions.sections)
         _check(settings)
         settings = _anchored(settings, path.parent)
         extensions.check(settings)

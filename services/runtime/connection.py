@@ -62,6 +62,11 @@ def certificate_file(settings: Settings) -> Path:
     return broker_folder(settings) / "certificate.pem"
 
 
+def outside_folder(settings: Settings) -> Path:
+    """The configuration of an outside broker, if `superagent credentials` wrote it here."""
+    return broker_folder(settings) / "outside"
+
+
 def password_file(settings: Settings, user: str) -> Path:
     return broker_folder(settings) / "credentials" / user
 
@@ -131,7 +136,8 @@ def _embedded_url(settings: Settings) -> str:
 def _trust(settings: Settings) -> ssl.SSLContext:
     broker = settings.broker
     try:
-        pinned = certificate_file(settings).read_text() if broker.listen else broker.certificate
+        is_ours = broker.listen or outside_folder(settings).is_dir()
+        pinned = certificate_file(settings).read_text() if is_ours else broker.certificate
         if not pinned:
             return ssl.create_default_context(cafile=broker.ca_file or None)
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)

@@ -13,7 +13,7 @@ import tomlkit
 
 from contracts.effects import Post, Settled
 from contracts.phrases import frame
-from services.admin.broker import embedded_broker
+from services.admin.broker import declare_outside, embedded_broker
 from services.admin.roles import run_role
 from services.runtime.connection import connected
 from services.runtime.log import Log
@@ -166,9 +166,20 @@ class System:
 
 
 @asynccontextmanager
+async def _broker(settings):
+    if settings.broker.url:
+        async with connected(settings) as connection:
+            await declare_outside(connection, settings)
+        yield
+    else:
+        async with embedded_broker(settings):
+            yield
+
+
+@asynccontextmanager
 async def running(folder, settings=None, roles=SPINE):
     system = System(write_config(folder, settings or {}))
-    async with embedded_broker(system.settings):
+    async with _broker(system.settings):
         await system.connect()
         try:
             await system.start(*roles)

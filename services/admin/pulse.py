@@ -1,0 +1,17 @@
+"""A file that stays fresh while a service is well, so that a health check need not start Python."""
+
+import asyncio
+from collections.abc import Callable
+from pathlib import Path
+
+from contracts.problems import Problem
+
+
+async def keep_touching(file: Path | None, is_well: Callable[[], bool]) -> None:
+    while file:
+        try:
+            if is_well():
+                file.touch()
+        except OSError as error:
+            raise Problem(f"Cannot write {file} ({error.strerror}): change --pulse.") from error
+        await asyncio.sleep(1)
