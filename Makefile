@@ -17,7 +17,7 @@ INSTALL := $(if $(shell uv --version 2>/dev/null),\
 LOCK := uv pip compile -q pyproject.toml --universal --python-version 3.11 --generate-hashes \
 	--no-header --no-annotate --group build
 
-.PHONY: run install test lint format bench requirements system-to-run system-to-test
+.PHONY: run install test lint format bench bench-docs requirements system-to-run system-to-test
 
 run: install
 	@if [ -e superagent.toml ] || [ -n "$$SUPERAGENT_CONFIG" ]; \
@@ -38,10 +38,13 @@ format: .venv/.requirements-dev
 	$(BIN)/ruff check --fix-only
 	$(BIN)/ruff format
 
-# All of tests/bench/bench_*.py, or `make bench ONLY=webhooks`.
+# All of tests/bench/bench_*.py, or `make bench ONLY="webhooks up"`. EVENTS=100000 shortens the log.
 bench: system-to-run .venv/.requirements-dev tests/node_modules/.installed
-	@set -e; for file in tests/bench/bench_$(or $(ONLY),*).py; do \
-	echo "== $$file"; $(BIN)/python -m tests.bench.$$(basename $$file .py); done
+	$(BIN)/python -m tests.bench $(ONLY)
+
+# Writes the latest figures into docs/performance.md and its chart.
+bench-docs: .venv/.requirements-dev
+	$(BIN)/python -m tests.bench.publish
 
 # After a change to the dependencies in pyproject.toml. Needs uv.
 requirements:

@@ -1,16 +1,10 @@
-"""The projector on a long history: rebuild, start, recall, search, SQL and sustained intake.
-
-python -m tests.bench.bench_projector [EVENTS]
-"""
+"""The projector on a long log: rebuild, recall, search, SQL and erasure."""
 
 import asyncio
 import random
-import statistics
-import sys
-import tempfile
 import time
-from contextlib import aclosing, contextmanager
-from pathlib import Path
+from contextlib import aclosing
+from functools import partial
 
 import psutil
 import uvloop
@@ -20,12 +14,17 @@ from contracts.cards import Query
 from projections.database import file_in
 from services.runtime import feed, streams
 from services.runtime.connection import connected
+from services.runtime.glance import current_state
 from services.runtime.recall import query, recall, search
 from services.sources.registry import open_config
 from tests.bench.history import History
-from tests.support.processes import Process, started
-from tests.support.system import write_config
+from tests.bench.long_log import LARGE, USUAL, with_log
+from tests.bench.report import Report, percentile, seconds_for
+from tests.support.processes import Process, started, superagent
 
+REPEATS = 3
+RECALLS = 100
+"""Of each kind of id, in each repeat."""
 SEARCHES = (
     "login timeout",
     "the",
@@ -44,30 +43,6 @@ PAGES = (
 )
 
 
-@contextmanager
-def timed(title, count, process):
-    """CPU time is given too, since it says more on a shared machine."""
-    began, used = time.perf_counter(), sum(process.cpu_times()[:2])
-    yield
-    seconds, cpu = time.perf_counter() - began, sum(process.cpu_times()[:2]) - used
-    print(
-        f"{title:44} {count / seconds:8,.0f} events/s  {seconds:6.1f} s, CPU {cpu:.1f} s",
-        flush=True,
-    )
-
-
-async def latency(title, questions, process):
-    times, used = [], sum(process.cpu_times()[:2])
-    for question in questions:
-        began = time.perf_counter()
-        await question
-        times.append(1000 * (time.perf_counter() - began))
-    times.sort()
-    p50, p99 = times[len(times) // 2], times[len(times) * 99 // 100]
-    cpu = 1000 * (sum(process.cpu_times()[:2]) - used) / len(times)
-    print(f"{title[:44]:44} p50 {p50:6.1f} ms  p99 {p99:6.1f} ms  CPU {cpu:.1f} ms", flush=True)
-
-
 async def read_bare(connection, stream):
     async with aclosing(feed.read(connection, stream)) as messages:
         async for _ in messages:
@@ -78,101 +53,109 @@ async def all_rows(connection, sql):
     return [row async for page in query(connection, Query(sql)) for row in page.rows]
 
 
-async def look_up(connection, history, sample, process):
-    ticket = history.state.tickets["T-7"]
-    threads = [each.thread for each in sample if each.kind == "trigger"]
-    kinds = {
-        "trigger": [each.id for each in sample if each.kind == "trigger"],
-        "other event": [each.id for each in sample if each.kind != "trigger"],
-        "thread": threads,
-        "ticket": random.Random(1).choices(list(history.state.tickets), k=200),
-    }
-    for within in (None, walls.of_ticket(ticket)):
-        where = "within walls" if within else "as operator"
-        for kind, names in kinds.items():
-            asked = (recall(connection, name, within) for name in names[:200])
-            await latency(f"recall {kind}, {where}", asked, process)
-        for words in SEARCHES:
-            asked = (search(connection, words, within) for _ in range(7))
-            await latency(f"search {where}: {words}", asked, process)
-    for sql in PAGES:
-        await latency(sql, (all_rows(connection, sql) for _ in range(7)), process)
-
-
-async def after_steps(connection, settings, history):
-    """As a worker asks: its latest step must be committed first."""
-    ticket, times = history.accept(history.say("Work"), "Work"), []
-    for _ in range(30):
-        step = history.work(ticket, "output")
-        await history.store(settings)
-        began = time.perf_counter()
-        await recall(connection, step.id, None)
-        times.append(1000 * (time.perf_counter() - began))
-    print(f"{'recall right after a new event':44} p50 {statistics.median(times):6.1f} ms")
-
-
-async def sustain(connection, settings, history, seconds=10, rate=1_000):
-    """Triggers and their filtering are stored at this rate; the lag is what an answer waits."""
-    began, waits = time.perf_counter(), []
-    for tenth in range(1, 10 * seconds + 1):
-        history.filter(*(history.chatter() for _ in range(rate // 10)))
-        await history.store(settings)
-        if tenth % 10 == 0:
-            asked = time.perf_counter()
-            await recall(connection, "T-1", None)
-            waits.append(round(1000 * (time.perf_counter() - asked)))
-        await asyncio.sleep(began + tenth / 10 - time.perf_counter())
-    reached = seconds * rate / (time.perf_counter() - began)
-    print(f"{reached:,.0f} triggers/s; lag in ms, second by second: {waits}")
-
-
-def time_start(config, title):
-    began = time.perf_counter()
-    with started(config, "serve", "projector") as projector:
-        cpu = sum(psutil.Process(projector.pid).cpu_times()[:2])
-        print(f"{title:44} {time.perf_counter() - began:.2f} s, CPU {cpu:.2f} s", flush=True)
+async def rebuild(config):
+    """Seconds, its start included, and the most megabytes that it held."""
+    file_in(open_config(config).settings.state).unlink(missing_ok=True)
+    began, most = time.perf_counter(), 0
+    with Process(config, "serve", "projector") as projector:
+        process = psutil.Process(projector.pid)
+        while " is ready." not in projector.output:
+            assert process.status() != psutil.STATUS_ZOMBIE, projector.output
+            most = max(most, process.memory_info().rss)
+            await asyncio.sleep(0.05)
+        seconds = time.perf_counter() - began
         projector.stop()
+    return seconds, most / 1e6
 
 
-async def measure(config, size):
-    settings, history, sample = open_config(config).settings, History(), []
-    time_start(config, "start, empty")
-    while history.count < size:
-        history.grow(20_000)
-        sample += history.random.sample(history.events, 200)
-        await history.store(settings)
-    history.random.shuffle(sample)
-    print(f"{history.count:,} events, {len(history.state.tickets):,} tickets")
+async def rebuilds(report, config, connection, size):
+    ours, bare, memory = [], [], []
+    for _ in range(REPEATS if size == USUAL else 1):
+        reads = [read_bare(connection, stream) for stream in (streams.LOG, streams.TEXTS)]
+        bare.append(size / await seconds_for(asyncio.gather(*reads)))
+        seconds, megabytes = await rebuild(config)
+        ours.append(size / seconds)
+        memory.append(megabytes)
+    goal = {"at_least": 0.5} if size == LARGE else {}
+    report.add(f"Rebuild of {size:,} events", ours, "/s", beside=("bare read", bare), **goal)
+    return [size / rate for rate in ours], memory
+
+
+async def some_ids(connection, repeat):
+    tables = ("id FROM triggers", "id FROM events", "thread FROM triggers", "id FROM tickets")
+    names = []
+    for each in tables:
+        rows = await all_rows(connection, f"SELECT {each} ORDER BY hash(seq, {repeat}) LIMIT 1000")
+        names += [name for (name,) in random.Random(repeat).choices(rows, k=RECALLS)]
+    return names
+
+
+async def milliseconds(questions):
+    return [1000 * await seconds_for(question) for question in questions]
+
+
+async def look_ups(report, settings, connection, size):
+    history = History(seed=time.time_ns(), state=await current_state(connection, settings))
+    ticket = history.accept(history.say("Work"), "Work")
+    await history.store(settings)
+    within = walls.of_ticket(history.state.tickets[ticket])
+    at_rest, at_work, searches, pages = [], [], [], []
+    for repeat in range(REPEATS):
+        names = await some_ids(connection, repeat)
+        asked = (recall(connection, name, w) for w in (None, within) for name in names)
+        at_rest.append(percentile(await milliseconds(asked), 0.99))
+        waits = []
+        async with history.storing(settings) as store:
+            for name in names:
+                history.filter(history.chatter())
+                history.work(ticket, "output")
+                await store()
+                waits += await milliseconds([recall(connection, name, within)])
+        at_work.append(percentile(waits, 0.99))
+        asked = (search(connection, words, w) for w in (None, within) for words in SEARCHES)
+        searches.append(max(await milliseconds(asked)))
+        pages.append(max(await milliseconds(all_rows(connection, sql) for sql in PAGES)))
+    history.finish(ticket, "Done.")
+    await history.store(settings)
+    add = partial(report.add, unit="ms")
+    add(f"Recall at {size:,} events, p99", at_rest, at_most=10)
+    add(f"Recall right after a step and a message, at {size:,} events, p99", at_work, at_most=10)
+    add(f"Slowest of ten searches at {size:,} events", searches, at_most=200)
+    add(f"Slowest of ten SQL pages at {size:,} events", pages)
+
+
+async def erasure(report, config, connection, size):
+    sql = "SELECT id FROM triggers WHERE disposition = 'filtered' AND text != '[erased]' LIMIT 1"
+    [(message,)] = await all_rows(connection, sql)
+    began = time.perf_counter()
+    erased = await asyncio.to_thread(superagent, config, "erase", message, "--yes")
+    assert erased.returncode == 0, erased.stderr
+    assert (await recall(connection, message, None)).text == "[erased]"
+    report.add(f"`erase` of one message at {size:,} events", [time.perf_counter() - began], "s")
+
+
+async def measure(report, config, size):
+    settings = open_config(config).settings
     async with connected(settings, lasting=True) as connection:
-        with timed("bare ordered read, log", history.count, psutil.Process()):
-            await read_bare(connection, streams.LOG)
-        with timed("bare ordered read, its texts", history.count, psutil.Process()):
-            await read_bare(connection, streams.TEXTS)
-        file_in(settings.state).unlink()
-        with Process(config, "serve", "projector") as projector:
-            process = psutil.Process(projector.pid)
-            with timed("rebuild, with its start", history.count, process):
-                while " is ready." not in projector.output:
-                    assert process.status() != psutil.STATUS_ZOMBIE, projector.output
-                    await asyncio.sleep(0.05)
-            print(f"memory {process.memory_info().rss >> 20} MB")
-            projector.stop()
-        print(f"file {file_in(settings.state).stat().st_size >> 20} MB")
-        time_start(config, "start, with this history")
+        used = await rebuilds(report, config, connection, size)
         with started(config, "serve", "projector") as projector:
-            process = psutil.Process(projector.pid)
-            await look_up(connection, history, sample, process)
-            await after_steps(connection, settings, history)
-            with timed("sustained", 10_000, process):
-                await sustain(connection, settings, history)
-            print(f"memory {process.memory_info().rss >> 20} MB")
+            await look_ups(report, settings, connection, size)
+            await erasure(report, config, connection, size)
+            projector.stop()
+    return used
 
 
 def main():
-    with tempfile.TemporaryDirectory() as folder:
-        config = write_config(Path(folder), {})
-        with started(config, "serve", "broker"):
-            uvloop.run(measure(config, int(sys.argv[1]) if sys.argv[1:] else 1_000_000))
+    with Report("projector") as report:
+        used = []
+        for size in (USUAL, LARGE):
+            config = with_log(size)
+            with started(config, "serve", "broker") as broker:
+                used.append(uvloop.run(measure(report, config, size)))
+                broker.stop()
+        for what, unit, usual, large in zip(("time", "memory"), ("s", "MB"), *used, strict=True):
+            figure = f"Rebuild's {what} at ten times the events"
+            report.add(figure, large, unit, beside=(f"{USUAL:,} events", usual), at_most=10)
 
 
 if __name__ == "__main__":

@@ -7,7 +7,7 @@ await history.store(settings)
 
 import itertools
 import random
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, asynccontextmanager
 
 from msgspec.structs import replace
 
@@ -49,14 +49,16 @@ _ZIPF = list(itertools.accumulate(1 / rank for rank in range(2, len(VOCABULARY) 
 class History:
     """Writes what each role would write. `events` and `texts` hold what is not yet stored."""
 
-    def __init__(self, seed=1):
+    def __init__(self, seed=1, state=None):
+        """With a `state`, it goes on from the log that left it."""
         self.random = random.Random(seed)
-        self.state = State()
+        self.state = state or State()
         self.events = []
         self.texts = {}
         self.count = 0
         self.now = START
-        self.add("router", PolicyAdopted(id="D-1", policy=a_policy(repos=REPOS)))
+        if state is None:
+            self.add("router", PolicyAdopted(id="D-1", policy=a_policy(repos=REPOS)))
 
     def grow(self, count):
         """By at least this many events."""
@@ -67,18 +69,26 @@ class History:
             self._story()
 
     async def store(self, settings):
-        """Into the broker, each under its writer's own credentials."""
-        async with AsyncExitStack() as stack:
-            as_role = {
-                role: await stack.enter_async_context(connected(settings, role))
-                for role in {"operator", *(event.writer for event in self.events)}
-            }
+        async with self.storing(settings) as store:
+            await store()
+
+    @asynccontextmanager
+    async def storing(self, settings):
+        """Gives a function that stores what is new, each event with its writer's credentials."""
+
+        async def store():
+            for role in {"operator", *(event.writer for event in self.events)} - set(as_role):
+                as_role[role] = await stack.enter_async_context(connected(settings, role))
             texts = [(subject_of(name), text.encode()) for name, text in self.texts.items()]
             await _store_in_order(as_role["operator"], texts)
             for writer, run in itertools.groupby(self.events, lambda event: event.writer):
                 stored = [(events.subject(writer, each.id), events.encode(each)) for each in run]
                 await _store_in_order(as_role[writer], stored)
-        self.events, self.texts = [], {}
+            self.events, self.texts = [], {}
+
+        async with AsyncExitStack() as stack:
+            as_role = {}
+            yield store
 
     def sentence(self, words=None):
         count = words or min(300, int(self.random.lognormvariate(2.7, 0.8)) + 2)

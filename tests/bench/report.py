@@ -9,6 +9,7 @@ Give one value for each repeat. A goal is on the ratio if there is a baseline, e
 import os
 import platform
 import statistics
+import time
 from pathlib import Path
 
 import msgspec
@@ -23,6 +24,12 @@ def percentile(values, share):
 
 def cpu_seconds(process):
     return sum(process.cpu_times()[:2])
+
+
+async def seconds_for(work):
+    began = time.perf_counter()
+    await work
+    return time.perf_counter() - began
 
 
 def number(value):
