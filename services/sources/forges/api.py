@@ -58,7 +58,7 @@ class Api:
         self.credential = credential
         self.limits = Limits(forge)
         self._forge = forge
-        self._paging = paging
+        self.paging = paging
         self._room = asyncio.Semaphore(_READS_AT_ONCE)
         self._pages: LRUCache[tuple[str, object], _Page] = LRUCache(
             _CACHE_BYTES, lambda page: min(len(page.content) + 500, _CACHE_BYTES)
@@ -78,7 +78,7 @@ class Api:
         return found
 
     async def pages(self, repo: str, path: str, shape: type[_T], **query: Any) -> AsyncIterator[_T]:
-        address = self._address(repo, path, {**self._paging, **query})
+        address = self._address(repo, path, {**self.paging, **query})
         while address:
             page, following = await self._page(repo, address, shape)
             yield page
@@ -95,6 +95,14 @@ class Api:
             return self.decode(reply.content or b"{}", shape)
         except TryAgain as error:
             raise Uncertain(str(error)) from error
+
+    async def delete(self, repo: str, path: str) -> None:
+        """Safe to repeat."""
+        try:
+            await self.write("DELETE", repo, path, object)
+        except Denied as denial:
+            if not denial.is_gone:
+                raise
 
     async def request(
         self,
@@ -143,7 +151,7 @@ class Api:
         found = self.decode(reply.content, shape)
         following = reply.links.get("next", {}).get("url", "")
         # A full last page stays the same when another begins after it.
-        is_full = isinstance(found, list) and len(found) in self._paging.values()
+        is_full = isinstance(found, list) and len(found) in self.paging.values()
         if (etag := reply.headers.get("etag")) and (following or not is_full):
             # Only what we read is kept, which is a small part of what was sent.
             self._pages[address, shape] = _Page(msgspec.json.encode(found), etag, following)

@@ -68,6 +68,13 @@ class Happened(_Seen, frozen=True, kw_only=True):
     """Only if this is how it stood at that moment."""
 
 
+class Stirred(_Seen, frozen=True, kw_only=True):
+    """Something without words happened, at `at` or later. `Site.identify` finds out what."""
+
+    at: datetime
+    issue: Issue
+
+
 class Checked(_Seen, frozen=True, kw_only=True):
     """CI has news about a commit."""
 
@@ -85,7 +92,7 @@ class Moved(_Seen, frozen=True, kw_only=True):
     branch: str
 
 
-Seen = Said | Reviewed | Withdrawn | Happened | Checked | Moved
+Seen = Said | Reviewed | Withdrawn | Happened | Stirred | Checked | Moved
 
 encode = msgspec.json.Encoder().encode
 decode = msgspec.json.Decoder(Seen).decode

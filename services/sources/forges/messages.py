@@ -87,6 +87,11 @@ async def _read_changed(
         edit = await site.last_edit(talk.repo, written)
     if is_unread:  # A review is read whole, by its own delivery.
         return [] if said.review else await _read(talk, said.kind, written, first, edit)
+    if edit is None and site.unknown_editor and said.kind == "issue":
+        if await intake.is_known(first):  # Its words differ from every version that was read.
+            edit = Edit(written.updated_at, site.unknown_editor)
+        else:
+            await take_as_first(talk, said.kind, written)
     if edit is None or (edit.at < start and not said.editor):
         return []
     if said.kind == "inline":
@@ -115,7 +120,7 @@ async def _read(
             what = "pull" if is_pull_page(written.html_url) else "issue"
         if what == "pull" and written.draft and whom != "agent":
             return []
-    if edit and not about:
+    if not about and (edit or (talk.site.unknown_editor and kind == "issue")):
         await take_as_first(talk, kind, written)
     actor = await talk.answerable(written.author, edit.by if edit else None)
     is_noise = actor.bot and not talk.site.is_heard(actor)

@@ -2,13 +2,15 @@
 
 from services.sources.forges import builds, deliveries, happenings, messages, reviews
 from services.sources.forges.api import Denied
-from services.sources.forges.conversation import Conversation
+from services.sources.forges.conversation import Conversation, first_contact
 from services.sources.forges.deliveries import (
     Checked,
     Happened,
+    Moved,
     Reviewed,
     Said,
     Seen,
+    Stirred,
     Withdrawn,
     api_path,
 )
@@ -25,13 +27,16 @@ async def complete(site: Site, intake: Intake, delivery: bytes) -> list[Incoming
     seen: Seen = deliveries.decode(delivery)
     if seen.repo not in site.repos:
         return []
-    issue = seen.issue if isinstance(seen, (Said, Happened)) else None
+    found: list[Incoming] = []
+    start = await first_contact(intake, seen.repo) if isinstance(seen, Stirred) else None
     try:
-        return await _read(Conversation(site, intake, seen.place, issue), seen)
+        for each in await site.identify(seen, start):
+            issue = each.issue if isinstance(each, (Said, Happened)) else None
+            found += await _read(Conversation(site, intake, each.place, issue), each)
     except Denied as denial:
-        if denial.is_gone and await _is_deleted(site, seen):
-            return []
-        raise
+        if not (denial.is_gone and await _is_deleted(site, seen)):
+            raise
+    return found
 
 
 async def _is_deleted(site: Site, seen: Seen) -> bool:
@@ -42,7 +47,7 @@ async def _is_deleted(site: Site, seen: Seen) -> bool:
             path = api_path(seen.place, seen.kind, comment.id if comment else 0)
         case Reviewed():
             path = api_path(seen.place, "review", seen.review)
-        case Happened():
+        case Happened() | Stirred():
             path = api_path(seen.place, "issue", 0)
         case _:
             return True
@@ -65,4 +70,6 @@ async def _read(talk: Conversation, seen: Seen) -> list[Incoming]:
             return await happenings.read_happened(talk, seen)
         case Checked():
             return await builds.read_checked(talk, seen)
-    return await builds.read_moved(talk, seen)
+        case Moved():
+            return await builds.read_moved(talk, seen)
+    return []

@@ -1,7 +1,9 @@
 """What every forge's section of the configuration has, and its part of the policy."""
 
+import os
 import re
-from typing import Annotated
+from collections.abc import Collection
+from typing import Annotated, NamedTuple
 
 from msgspec import Meta
 
@@ -12,6 +14,31 @@ from services.runtime.settings import Section, Settings
 WRITERS = "permission:write"
 ADMINS = "permission:admin"
 _ALLOWABLE = re.compile(rf"[\w.-]+|id:\d+|{WRITERS}|{ADMINS}", re.ASCII)
+_REMOTE = re.compile(
+    r"(?:\w+://)?(?:[^@/]+@)?(?:www\.|ssh\.)?([\w.-]+)(?::\d+(?=/.+/))?[:/]/?"
+    r"([\w.-]+/[\w.-]+?)(?:\.git)?/?"
+)
+
+
+class Variables(NamedTuple):
+    """The environment variables that hold a forge's secrets."""
+
+    main: str
+    read: str
+    merge: str
+    webhook: str
+
+    def needed_by(self, role: str, forge: str, settings: Settings) -> list[str]:
+        """Those that are optional count only when they are set."""
+        merges = any(repo.auto_merge and repo.forge == forge for repo in settings.repos)
+        match role:
+            case "ingest":
+                return [self.main, *filter(secret, [self.webhook])]
+            case "runner":
+                return [self.read if secret(self.read) else self.main]
+            case "courier":
+                return [self.main, self.merge] if merges else [self.main]
+        return []
 
 
 class ForgeSection(Section, frozen=True, kw_only=True):
@@ -22,6 +49,15 @@ class ForgeSection(Section, frozen=True, kw_only=True):
     label: str = "superagent"
     """Adding it to an issue asks the agent to take that on."""
     poll_seconds: Annotated[float, Meta(gt=0, le=3600)] = 20
+
+
+def secret(name: str) -> str:
+    return os.environ.get(name, "").strip()
+
+
+def repo_named_by(remote_url: str, hosts: Collection[str]) -> str | None:
+    found = _REMOTE.fullmatch(remote_url.strip())
+    return found[2] if found and found[1].lower() in hosts else None
 
 
 def repos_at(forge: str, settings: Settings) -> list[str]:

@@ -83,7 +83,7 @@ class PullRequest(Issue, frozen=True, kw_only=True):
     """None while the forge works it out."""
     additions: int = 0
     deletions: int = 0
-    requested_reviewers: tuple[User, ...] = ()
+    requested_reviewers: tuple[User, ...] | None = None
 
 
 class Review(Written, frozen=True, kw_only=True):

@@ -9,12 +9,13 @@ from typing import Literal, TypeVar
 from contracts.policy import is_listed
 from contracts.triggers import Actor
 from services.runtime.config import Config
-from services.sources.forges.api import Api
+from services.sources.forges.api import Api, Credential
 from services.sources.forges.checks import Check
-from services.sources.forges.deliveries import Happened, Kind
+from services.sources.forges.credentials import Identity
+from services.sources.forges.deliveries import Happened, Kind, Seen
 from services.sources.forges.memo import Memo
 from services.sources.forges.places import Place
-from services.sources.forges.settings import ADMINS, WRITERS, ForgeSection, repos_at
+from services.sources.forges.settings import ADMINS, WRITERS, ForgeSection, Variables, repos_at
 from services.sources.forges.shapes import (
     Comment,
     Edit,
@@ -34,6 +35,7 @@ Permission = Literal["admin", "write", "triage", "read", "none"]
 PERMISSION_SECONDS = 60
 """How long someone who has lost a permission may still be taken to have it."""
 PATIENCE_SECONDS = (0.2, 1, 2)
+_ACCOUNT_SECONDS = 3600
 _ALIASES = {"admin": (WRITERS, ADMINS), "write": (WRITERS,)}
 
 
@@ -48,10 +50,18 @@ async def patiently(ask: Callable[[], Awaitable[_T | None]]) -> _T | None:
 
 class Site(ABC):
     name: str
+    title: str
+    """Its name in a sentence."""
+    variables: Variables
+    web_url: str
+    credential: Identity
     api: Api
+    unknown_editor: User | None = None
+    """Stands for whoever changed a text, at a forge whose API tells nothing of edits."""
 
     def __init__(self, config: Config) -> None:
         self.config = config
+        self._me = Memo[User](_ACCOUNT_SECONDS)
         self._actors = Memo[Actor](PERMISSION_SECONDS)
         self._repositories = Memo[Repository](PERMISSION_SECONDS)
 
@@ -62,6 +72,14 @@ class Site(ABC):
     @property
     def repos(self) -> list[str]:
         return repos_at(self.name, self.config.settings)
+
+    async def close(self) -> None:
+        await self.api.close()
+        await self.credential.close()
+
+    async def me(self, repo: str) -> User:
+        """The agent's own account."""
+        return await self._me.get("me", lambda: self.credential.account(self.api, repo))
 
     def is_allowed(self, actor: Actor) -> bool:
         return not actor.bot and is_listed(actor, self.section.allow)
@@ -108,9 +126,16 @@ class Site(ABC):
     async def review(self, place: Place, review: int) -> Review:
         return await self.api.get(place.repo, f"pulls/{place.number}/reviews/{review}", Review)
 
+    async def identify(self, seen: Seen, start: datetime | None) -> Sequence[Seen]:
+        """What a delivery is about, where webhooks do not say. `start` is the first contact."""
+        return [seen]
+
+    async def event_id(self, happened: Happened) -> int | None:
+        """For an event that came without it."""
+        return None
+
     @abstractmethod
-    async def me(self, repo: str) -> User:
-        """The agent's own account."""
+    def api_as(self, credential: Credential) -> Api: ...
 
     @abstractmethod
     async def permission(self, repo: str, user: User) -> Permission: ...
@@ -121,9 +146,6 @@ class Site(ABC):
     @abstractmethod
     async def title_at(self, place: Place, moment: datetime) -> str | None:
         """None if it has not been changed since."""
-
-    @abstractmethod
-    async def event_id(self, happened: Happened) -> int | None: ...
 
     @abstractmethod
     async def inline_comments(self, place: Place) -> list[InlineComment]:

@@ -13,47 +13,17 @@ from cryptography.hazmat.primitives.serialization import load_pem_private_key
 from msgspec import Struct
 
 from services.sources.forges.api import Api, Credential, Denied
+from services.sources.forges.credentials import Token, unusable
+from services.sources.forges.settings import secret
 from services.sources.forges.shapes import User
-from services.sources.github.settings import APP_KEY, TOKEN, GitHubSection, secret
-from services.sources.protocol import Refused, TryAgain
+from services.sources.github.settings import APP_KEY, TOKEN, GitHubSection
+from services.sources.protocol import Refused
 
 _RENEW_BEFORE = timedelta(minutes=10)
-_SECONDS_BEFORE_LOOKING_AGAIN = 30
 
 
 def open_api(section: GitHubSection, credential: Credential) -> Api:
     return Api("GitHub", section.rest_url, credential, {"per_page": 100})
-
-
-def _unusable(problem: str) -> TryAgain:
-    """What waits is kept until the operator has mended it."""
-    return TryAgain(problem, _SECONDS_BEFORE_LOOKING_AGAIN)
-
-
-class Token:
-    def __init__(self, variable: str, value: str) -> None:
-        self.remedy = f"put a valid token in {variable}, and restart"
-        self._variable = variable
-        self._value = value
-
-    async def token(self, repo: str) -> str:
-        if not self._value:
-            raise _unusable(f"{self._variable} is not set: {self.remedy}.")
-        if not (self._value.isascii() and self._value.isprintable()):
-            raise _unusable(f"{self._variable} holds more than a token: {self.remedy}.")
-        return self._value
-
-    def forget(self, repo: str) -> bool:
-        return False
-
-    async def git_token(self, repo: str, *, write: bool) -> str:
-        return await self.token(repo)
-
-    async def account(self, api: Api, repo: str) -> User:
-        return await api.get(repo, "/user", User)
-
-    async def close(self) -> None:
-        pass
 
 
 class Installation(Struct, frozen=True):
@@ -74,7 +44,7 @@ def _load(pem: str) -> RSAPrivateKey:
     with suppress(ValueError, TypeError):
         if isinstance(key := load_pem_private_key(pem.encode(), None), RSAPrivateKey):
             return key
-    raise _unusable(f"{APP_KEY} is not a private key: set it to the text of the App's .pem file.")
+    raise unusable(f"{APP_KEY} is not a private key: set it to the text of the App's .pem file.")
 
 
 class _Signature:

@@ -3,21 +3,17 @@
 import re
 from urllib.parse import urlsplit
 
-import httpx
 from msgspec import Struct
 
 from services.sources.forges.api import Api, Denied
 from services.sources.forges.conversation import MAX_IMAGES
 from services.sources.forges.deliveries import Kind, api_path
+from services.sources.forges.downloads import fetch_image, fetch_log_end
 from services.sources.forges.places import Place
 from services.sources.forges.shapes import Written
 from services.sources.forges.words import shown_images
 from services.sources.protocol import File
 
-MAX_IMAGE_BYTES = 10 * 2**20
-MAX_LOG_BYTES = 100 * 2**20
-LOG_END_BYTES = 2**20
-_IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 _UPLOAD = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 _IMAGE_HOSTS = ("user-images.githubusercontent.com", "private-user-images.githubusercontent.com")
 
@@ -32,17 +28,7 @@ async def log_end(api: Api, repo: str, job: int) -> str | None:
         link = (await api.request("GET", repo, f"actions/jobs/{job}/logs")).headers.get("location")
     except Denied as denial:
         return None if denial.status == 404 else ""
-    end = b""
-    try:
-        async with api.http.stream("GET", link or "") as reply:
-            async for chunk in reply.raise_for_status().aiter_bytes(LOG_END_BYTES):
-                end = (end + chunk)[-LOG_END_BYTES:]
-                if reply.num_bytes_downloaded > MAX_LOG_BYTES:
-                    return ""
-    except httpx.HTTPError:
-        return None
-    # The first line of a cut log may be the second half of a secret.
-    return (end if len(end) < LOG_END_BYTES else end.partition(b"\n")[2]).decode(errors="replace")
+    return await fetch_log_end(api, link or "")
 
 
 async def images(
@@ -61,7 +47,7 @@ async def images(
     # The name tells the worker whose it is, since it may come with someone else's request.
     whose = f"from-{written.author.login}"
     return [
-        (name in signed and await _image(api, f"{whose}-{name[:8]}", signed[name])) or address
+        (name in signed and await fetch_image(api, f"{whose}-{name[:8]}", signed[name])) or address
         for name, address in list(wanted.items())[:MAX_IMAGES]
     ]
 
@@ -84,19 +70,3 @@ async def _html(api: Api, place: Place, kind: Kind, written: Written) -> str:
     except Denied:
         return ""
     return api.decode(reply.content, _Rendered).body_html or ""
-
-
-async def _image(api: Api, name: str, address: str) -> File | None:
-    data = bytearray()
-    try:
-        async with api.http.stream("GET", address) as reply:
-            media_type = reply.headers.get("content-type", "").partition(";")[0]
-            if not reply.is_success or media_type not in _IMAGE_TYPES:
-                return None
-            async for chunk in reply.aiter_bytes():
-                data += chunk
-                if len(data) > MAX_IMAGE_BYTES:
-                    return None
-    except (httpx.HTTPError, httpx.InvalidURL):
-        return None
-    return File(f"{name}.{media_type.removeprefix('image/')}", media_type, bytes(data))

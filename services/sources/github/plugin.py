@@ -1,20 +1,20 @@
 import os
-import re
 from collections.abc import Sequence
 
 from contracts.policy import Access
 from services.runtime.config import Config
 from services.runtime.settings import Settings
-from services.sources.forges.settings import access, repos_at
-from services.sources.github import settings as github
-from services.sources.github.settings import NAME, GitHubSection, section_of
+from services.sources.forges.settings import access, repo_named_by, repos_at
+from services.sources.github.settings import (
+    APP_KEY,
+    NAME,
+    TOKEN,
+    VARIABLES,
+    GitHubSection,
+    section_of,
+)
 from services.sources.plugin import Dialogue, Plugin, SetUp, Venue
 from services.sources.protocol import Source
-
-_REMOTE = re.compile(
-    r"(?:\w+://)?(?:[^@/]+@)?(?:www\.|ssh\.)?([\w.-]+)(?::\d+(?=/.+/))?[:/]/?"
-    r"([\w.-]+/[\w.-]+?)(?:\.git)?/?"
-)
 
 
 def _access(settings: Settings) -> dict[str, Access]:
@@ -30,17 +30,8 @@ def _open(config: Config) -> list[Source]:
 
 
 def _secrets(settings: Settings, role: str) -> list[str]:
-    """Those that are optional count only when they are set."""
-    main = github.APP_KEY if section_of(settings).app_id else github.TOKEN
-    merges = any(repo.auto_merge and repo.forge == NAME for repo in settings.repos)
-    match role:
-        case "ingest":
-            return [main, *filter(github.secret, [github.WEBHOOK_SECRET])]
-        case "runner":
-            return [github.READ_TOKEN if github.secret(github.READ_TOKEN) else main]
-        case "courier":
-            return [main, github.MERGE_TOKEN] if merges else [main]
-    return []
+    main = APP_KEY if section_of(settings).app_id else TOKEN
+    return VARIABLES._replace(main=main).needed_by(role, NAME, settings)
 
 
 def _venue(settings: Settings, given: str) -> Venue | None:
@@ -51,9 +42,7 @@ def _venue(settings: Settings, given: str) -> Venue | None:
 
 def _recognise(remote_url: str) -> str | None:
     """`GH_HOST` names an Enterprise Server, as it does for GitHub's own command line."""
-    found = _REMOTE.fullmatch(remote_url.strip())
-    hosts = ("github.com", os.environ.get("GH_HOST", "").lower())
-    return found[2] if found and found[1].lower() in hosts else None
+    return repo_named_by(remote_url, ("github.com", os.environ.get("GH_HOST", "").lower()))
 
 
 async def _set_up(dialogue: Dialogue, repos: Sequence[str]) -> SetUp:

@@ -73,24 +73,17 @@ class Poster:
     async def remove(self, place: Place, receipt: str) -> None:
         kind, _, name = receipt.partition("/")
         if kind != "review":
-            return await self._delete(place, f"{_COMMENTS[kind]}/{name}")
+            return await self._api.delete(place.repo, f"{_COMMENTS[kind]}/{name}")
         # A submitted review cannot be deleted, only emptied.
         for comment in await self._site.inline_comments(place):
             if comment.pull_request_review_id == int(name):
-                await self._delete(place, f"pulls/comments/{comment.id}")
+                await self._api.delete(place.repo, f"pulls/comments/{comment.id}")
         path, body = f"pulls/{place.number}/reviews/{name}", phrase("duplicate").words("en")
         await self._api.write("PUT", place.repo, path, object, body=body)
         return None
 
     async def _create(self, kind: str, place: Place, path: str, body: str) -> str:
         return f"{kind}/{(await self._api.write('POST', place.repo, path, Written, body=body)).id}"
-
-    async def _delete(self, place: Place, path: str) -> None:
-        try:
-            await self._api.write("DELETE", place.repo, path, object)
-        except Denied as denial:
-            if not denial.is_gone:
-                raise
 
     async def _review(self, place: Place, message: Outgoing) -> str:
         """One review, and so one notification. It only ever comments: approving is for people."""
@@ -108,7 +101,7 @@ class Poster:
         for review in await site.reviews(place):
             is_ours = review.author.id == me.id and (review.body or "").startswith(posts.MARK)
             if is_ours and not review.submitted_at:  # Left by an attempt that was cut off.
-                await self._delete(place, f"pulls/{place.number}/reviews/{review.id}")
+                await self._api.delete(place.repo, f"pulls/{place.number}/reviews/{review.id}")
         threads = await self._threads(place) if any(n.comment for n in message.remarks) else {}
         replies = [note for note in message.remarks if note.comment in threads]
         new = [note for note in message.remarks if note not in replies and note.path and note.line]

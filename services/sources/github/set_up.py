@@ -6,9 +6,11 @@ from pathlib import Path
 from typing import Any
 
 from contracts.problems import Problem
+from services.sources.forges.checkup import require_own_account
+from services.sources.forges.credentials import Token
 from services.sources.github import manifest
 from services.sources.github.checkup import require_access
-from services.sources.github.credentials import App, Token, open_api
+from services.sources.github.credentials import App, open_api
 from services.sources.github.settings import (
     API_URL,
     APP_KEY,
@@ -46,14 +48,7 @@ async def _with_token(dialogue: Dialogue, section: GitHubSection, repos: Sequenc
     question = "The token of the agent's account"
     token = dialogue.ask("github-token", question, secret=True).strip()
     login = await _show_account(dialogue, section, Token(TOKEN, token), repos)
-    own = dialogue.ask("github-operator", "Your own GitHub login").strip().removeprefix("@")
-    if not own:
-        raise Problem("Give your own GitHub login, to show that the token is not yours.")
-    if own.lower() == login.lower():
-        raise Problem(
-            f"That token is your own ({login}), so the agent would speak in your name and ignore "
-            "your requests: make an account for it, or choose an App."
-        )
+    require_own_account(dialogue, "GitHub", login, "make an account for it, or choose an App")
     return SetUp({}, {TOKEN: token})
 
 

@@ -1,6 +1,5 @@
 """The `[github]` section, and the environment variables that hold its secrets."""
 
-import os
 import re
 from typing import Annotated
 
@@ -8,7 +7,7 @@ from msgspec import Meta
 
 from contracts.problems import Problem
 from services.runtime.settings import Settings
-from services.sources.forges.settings import ForgeSection
+from services.sources.forges.settings import ForgeSection, Variables
 
 NAME = "github"
 API_URL = "https://api.github.com"
@@ -18,6 +17,7 @@ APP_KEY = "GITHUB_APP_PRIVATE_KEY"
 WEBHOOK_SECRET = "GITHUB_WEBHOOK_SECRET"
 READ_TOKEN = "GITHUB_READ_TOKEN"
 MERGE_TOKEN = "GITHUB_MERGE_TOKEN"
+VARIABLES = Variables(TOKEN, READ_TOKEN, MERGE_TOKEN, WEBHOOK_SECRET)
 
 # Only loopback may go without TLS, since every request carries the token.
 _API_URL = re.compile(
@@ -53,7 +53,3 @@ class GitHubSection(ForgeSection, frozen=True, kw_only=True):
 def section_of(settings: Settings) -> GitHubSection:
     section: GitHubSection = settings.sources.get(NAME) or GitHubSection()
     return section
-
-
-def secret(name: str) -> str:
-    return os.environ.get(name, "").strip()

@@ -8,22 +8,21 @@ from urllib.parse import quote
 from msgspec import Struct
 
 from services.runtime.config import Config
-from services.sources.forges.api import Denied
+from services.sources.forges.api import Api, Credential, Denied
 from services.sources.forges.checks import Check
+from services.sources.forges.credentials import Token
 from services.sources.forges.deliveries import Happened, Kind
-from services.sources.forges.memo import Memo
 from services.sources.forges.places import Place
 from services.sources.forges.shapes import Edit, InlineComment, User, Written
 from services.sources.forges.site import Permission, Site
 from services.sources.github import downloads
 from services.sources.github.ci import Ci
-from services.sources.github.credentials import credential_of, open_api
+from services.sources.github.credentials import App, credential_of, open_api
 from services.sources.github.events import Event
 from services.sources.github.graphql import GraphQL, Thread
-from services.sources.github.settings import NAME, GitHubSection, section_of
+from services.sources.github.settings import NAME, VARIABLES, GitHubSection, section_of
 from services.sources.protocol import File
 
-_ACCOUNT_SECONDS = 3600
 _SAME_MOMENT = timedelta(seconds=30)
 _HUNK = re.compile(r"^@@ -\S+ \+(\d+)(?:,(\d+))? @@", re.MULTILINE)
 
@@ -47,7 +46,8 @@ class _Ref(Struct):
 
 
 class GitHub(Site):
-    name = NAME
+    name, title, variables = NAME, "GitHub", VARIABLES
+    credential: Token | App
 
     def __init__(self, config: Config) -> None:
         super().__init__(config)
@@ -56,18 +56,13 @@ class GitHub(Site):
         self.graphql = GraphQL(self.api, self.section.graphql_url)
         self.web_url = self.section.web_url
         self._ci = Ci(self.api)
-        self._me = Memo[User](_ACCOUNT_SECONDS)
 
     @property
     def section(self) -> GitHubSection:
         return section_of(self.config.settings)
 
-    async def close(self) -> None:
-        await self.api.close()
-        await self.credential.close()
-
-    async def me(self, repo: str) -> User:
-        return await self._me.get("me", lambda: self.credential.account(self.api, repo))
+    def api_as(self, credential: Credential) -> Api:
+        return open_api(self.section, credential)
 
     async def permission(self, repo: str, user: User) -> Permission:
         path = f"collaborators/{quote(user.login)}/permission"
