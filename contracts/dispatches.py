@@ -41,6 +41,7 @@ NoticeName = Literal[
     "recalled",
     "overlap",
     "policy_changed",
+    "stopped",
     "retry",
     "time_reached",
     "ticket_ended",

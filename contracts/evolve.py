@@ -54,6 +54,8 @@ def _keep(state: State, ticket: Ticket) -> None:
 
 
 def _owe(state: State, duty: Duty) -> None:
+    if duty.ticket:
+        duty = replace(duty, arrived=state.tickets[duty.ticket].input_count)
     state.duties[duty_key(duty.cause.id, duty.ticket)] = duty
 
 
@@ -61,6 +63,12 @@ def _remember(by_thread: dict[str, tuple[_Item, ...]], thread: str, item: _Item,
     by_thread[thread] = (*by_thread.pop(thread, ())[1 - most :], item)
     if len(by_thread) > RECENT_THREADS:
         del by_thread[next(iter(by_thread))]
+
+
+def _note(latest: dict[str, None], trigger: str) -> None:
+    latest[trigger] = None
+    if len(latest) > RECENT_ASKS:
+        del latest[next(iter(latest))]
 
 
 def _subscribe(state: State, ticket: Ticket, thread: str, *, steers: bool) -> Ticket:
@@ -116,30 +124,30 @@ def _deferred(state: State, event: decisions.Deferred) -> None:
 
 
 def _delivered(state: State, event: decisions.Delivered) -> None:
-    trigger = state.unrouted.pop(event.trigger).trigger
-    _deliver(state, event, trigger)
+    waiting = state.unrouted.pop(event.trigger)
+    _deliver(state, event, waiting)
     if not event.deliveries:
-        _owe(state, Duty(cause=event, trigger=trigger))
+        _owe(state, Duty(cause=event, trigger=waiting.trigger))
 
 
 def _decided(state: State, event: decisions.Decided) -> None:
     state.starts.pop(event.cause, None)
-    trigger = event.revived or state.unrouted.pop(event.trigger).trigger
+    waiting = Unrouted(event.revived) if event.revived else state.unrouted.pop(event.trigger)
     if event.opening and event.action == "accept":
-        _keep(state, tickets.opened(event, event.opening, trigger))
+        _keep(state, tickets.opened(event, event.opening, waiting.trigger))
         state.by_branch[event.opening.branch] = event.opening.ticket
-    _deliver(state, event, trigger)
+    _deliver(state, event, waiting)
     if event.action == "answer":
-        _owe(state, Duty(cause=event, trigger=trigger))
+        _note(state.answered, event.trigger)
+        _owe(state, Duty(cause=event, trigger=waiting.trigger))
 
 
 def _deliver(
-    state: State, event: decisions.Delivered | decisions.Decided, trigger: Trigger
+    state: State, event: decisions.Delivered | decisions.Decided, waiting: Unrouted
 ) -> None:
+    trigger = waiting.trigger
     if trigger.addressed == "agent" and event.standing != "outsider":
-        state.asked[trigger.about or trigger.id] = None
-        if len(state.asked) > RECENT_ASKS:
-            del state.asked[next(iter(state.asked))]
+        _note(state.asked, trigger.about or trigger.id)
     for delivery in event.deliveries:
         ticket = state.tickets[delivery.ticket]
         if delivery.subscribe:
@@ -149,7 +157,8 @@ def _deliver(
             ticket = tickets.with_input(ticket, message, event.time)
         _keep(state, ticket)
         if delivery.role != "context":
-            _owe(state, Duty(cause=event, ticket=ticket.id, trigger=trigger, delivery=delivery))
+            duty = Duty(cause=event, ticket=ticket.id, trigger=trigger, delivery=delivery)
+            _owe(state, replace(duty, returned_by=waiting.returned_by))
 
 
 def _assigned(state: State, event: dispatches.Assigned) -> None:
@@ -220,7 +229,9 @@ def _settled(state: State, event: effects.Settled) -> None:
 
 
 def _published(state: State, effect: effects.Publish, event: effects.Settled) -> None:
-    ticket = replace(state.tickets[effect.ticket], delivered=effect.change.commit, pull=event.pull)
+    ticket = state.tickets[effect.ticket]
+    known = bool(ticket.pull and event.pull and ticket.pull.number == event.pull.number)
+    ticket = replace(ticket, delivered=effect.change.commit, pull=event.pull, pull_was_known=known)
     if event.pull:
         ticket = _subscribe(state, ticket, event.pull.thread, steers=True)
     _keep(state, ticket)

@@ -56,6 +56,9 @@ def gate(policy: Policy, waiting: Unrouted, state: State) -> Verdict:
     if trigger.excess:
         return Refuse("its author is over the limit on messages")
     if waiting.returned_by:
+        is_taken = opened_by(state, trigger) not in ("", *waiting.returned_by)
+        if is_taken or trigger.id in state.answered:
+            return Refuse("it was already dealt with when another ticket handed it back")
         return Assess(who, "request" if who == "allowed" else "steering")
     if trigger.command and may_command and trigger.addressed != "others":
         return _command(trigger, who, state)

@@ -125,6 +125,11 @@ _WORDS: dict[str, tuple[str, str]] = {
         "消息数量超出上限，这条消息未被处理。请一分钟后再提。",
     ),
     "no_ticket": ("No ticket follows this thread.", "这个话题还没有对应的工单。"),
+    "no_such_ticket": ("I know of no such ticket here.", "这里没有这个工单。"),
+    "dismissed": (
+        "{ticket} met an error of mine, and has not delivered its last result.",
+        "{ticket} 遇到内部错误，最近的结果未能交付。",
+    ),
     "not_allowed": (
         "Only someone who may start work can use /{command}.",
         "只有可以发起工作的人才能使用 /{command}。",

@@ -62,6 +62,10 @@ class Duty(Value, frozen=True, kw_only=True):
     trigger: Trigger | None = None
     delivery: Delivery | None = None
     effect: Effect | None = None
+    arrived: int = 0
+    """How many inputs the ticket had then. The dispatcher may see later ones too."""
+    returned_by: tuple[str, ...] = ()
+    """Tickets whose workers had handed the trigger back."""
 
 
 class Owed(Value, frozen=True):
@@ -105,6 +109,9 @@ class State(Struct, kw_only=True):
     """By thread, for the threads most recently written in."""
     asked: dict[str, None] = {}
     """The latest messages that addressed the agent and were taken up, by their first version."""
+
+    answered: dict[str, None] = {}
+    """The latest triggers that the router answered itself."""
 
     unrouted: dict[str, Unrouted] = {}
     starts: dict[str, Commanded] = {}

@@ -49,6 +49,7 @@ class Ticket(Value, frozen=True, kw_only=True):
     stage: Stage = "queued"
     why: Why = ""
     since: float = 0.0
+    last_ended: float = 0.0
     urgent: bool = False
 
     inputs: tuple[Input, ...] = ()
@@ -80,6 +81,8 @@ class Ticket(Value, frozen=True, kw_only=True):
     delivered: str = ""
     """The commit that was last pushed."""
     pull: Pull | None = None
+    pull_was_known: bool = False
+    """Whether the last push went to a pull request that was there already."""
     red_heads: tuple[str, ...] = ()
     """Commits at which CI failed since it last passed or a person spoke."""
     approval: Trigger | None = None
@@ -167,6 +170,8 @@ def assigned(ticket: Ticket, event: Assigned) -> Ticket:
 def dispatched(ticket: Ticket, event: Dispatched, cause: Trigger | None) -> Ticket:
     if event.stage:
         ticket = replace(ticket, stage=event.stage, why=event.why, since=event.time)
+    if event.stage in ENDED:
+        ticket = replace(ticket, last_ended=event.time)
     if event.answered:
         unanswered = tuple(each for each in ticket.inputs if each.number > event.answered)
         ticket = replace(ticket, inputs=unanswered)

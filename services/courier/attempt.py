@@ -59,6 +59,8 @@ class Attempt:
             deadline=self.deadline,
         )
         if not await self.service.append(claim):
+            if self.service.state.outbox.get(effect) is self.owed:  # Or it would be tried for ever.
+                raise RuntimeError(f"{effect} was ordered again after it was settled.")
             return
         result = await self._bounded(do)
         await self._settle(claim, result)

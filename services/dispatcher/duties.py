@@ -20,9 +20,11 @@ def decide(moment: Moment, duty: Duty) -> Dispatched:
         effect = duty.trigger and _without_a_ticket(moment, duty, duty.trigger)
         effects = (effect,) if effect else ()
         return Dispatched(id=moment.next_id, cause=cause.id, ticket="", effects=effects)
-    plan = Plan(moment, moment.state.tickets[duty.ticket], cause.id)
+    plan = Plan(moment, moment.state.tickets[duty.ticket], cause.id, duty.arrived)
     match cause:
         case Delivered() | Decided() if duty.trigger and duty.delivery:
+            if duty.ticket not in duty.returned_by:  # It had its reaction on the way there.
+                people.react(plan, duty.trigger, duty.delivery, cause.standing)
             people.on_delivery(plan, duty.trigger, duty.delivery, cause.standing)
         case Reported():
             reports.on_report(plan, cause)
@@ -49,8 +51,10 @@ def _without_a_ticket(moment: Moment, duty: Duty, trigger: Trigger) -> Effect | 
         case Decided(answer=answer) if answer:
             return reply(trigger, name, "answer", text=answer)
         case Delivered():
-            return reply(trigger, name, "status", lead=phrase("no_ticket"))
+            names_one = any(map(ids.TICKET_ID.fullmatch, trigger.references))
+            lead = phrase("no_such_ticket" if names_one else "no_ticket")
+            return reply(trigger, name, "status", lead=lead)
         case Deferred(problem=problem) if waiting := moment.state.unrouted.get(trigger.id):
-            name = ids.effect_id(name, str(len(waiting.returned_by)))
+            name = ids.effect_id(name, *waiting.returned_by)
             return reply(trigger, name, "problem", lead=phrase("deferred"), text=problem)
     return None

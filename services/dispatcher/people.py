@@ -12,12 +12,16 @@ from services.dispatcher.reports import publish_again
 _UNDER_WAY = ("queued", "working", "waiting")
 
 
-def on_delivery(plan: Plan, trigger: Trigger, delivery: Delivery, standing: Standing) -> None:
+def react(plan: Plan, trigger: Trigger, delivery: Delivery, standing: Standing) -> None:
     ticket = plan.ticket
     reacted = trigger.addressed == "agent" and standing == "allowed"
     quiet = delivery.role == "fact" or not (may_speak(ticket) or trigger.command)
     if trigger.anchor and not (reacted or quiet):
         plan.order(reaction(trigger, ticket.branch))
+
+
+def on_delivery(plan: Plan, trigger: Trigger, delivery: Delivery, standing: Standing) -> None:
+    ticket = plan.ticket
     match delivery.role:
         case "request" | "follow_up":
             if ticket.why in ("budget", "day_budget") and trigger.addressed == "agent":
@@ -119,7 +123,8 @@ def _retry(plan: Plan) -> Phrase | None:
 
 def _stop(plan: Plan) -> None:
     if not plan.ticket.ended:
-        plan.halt("stopped", "person")
+        plan.end("stopped", "person")
+        plan.notify("stopped", wakes=False)
 
 
 def _move(plan: Plan, runner: str) -> None:
@@ -131,13 +136,14 @@ def _move(plan: Plan, runner: str) -> None:
 def _on_recall(plan: Plan, recall: Trigger) -> None:
     """Cancels the recalled request and nothing else."""
     ticket = plan.ticket
-    was_origin = recall.about == ticket.origin.id
-    if ticket.ended or not (was_origin or ticket.message(recall.about)):
+    was_origin, message = recall.about == ticket.origin.id, ticket.message(recall.about)
+    if ticket.ended or not (was_origin or message):
         return
     if was_origin and not ticket.publish and ticket.last_ask.id == ticket.origin.id:
-        plan.halt("stopped", "recalled")
+        plan.end("stopped", "recalled")
     else:
-        plan.notify("recalled", about=recall.about, wakes=ticket.stage == "working")
+        asked = message is None or message.wakes
+        plan.notify("recalled", about=recall.about, wakes=asked and ticket.stage == "working")
 
 
 def _on_thread_closed(plan: Plan, trigger: Trigger) -> None:
@@ -145,4 +151,4 @@ def _on_thread_closed(plan: Plan, trigger: Trigger) -> None:
     ticket = plan.ticket
     stuck = ticket.stage in ("question", "failed", "held") and ticket.pull is None
     if stuck and trigger.thread == ticket.origin.thread:
-        plan.halt("dropped", "closed")
+        plan.end("dropped", "closed")

@@ -52,9 +52,10 @@ def may_speak(ticket: Ticket) -> bool:
 
 
 class Plan:
-    def __init__(self, moment: Moment, ticket: Ticket, cause: str = "") -> None:
+    def __init__(self, moment: Moment, ticket: Ticket, cause: str = "", arrived: int = 0) -> None:
         self.moment = moment
         self.ticket = ticket
+        self.arrived = arrived
         self.event = Dispatched(id=moment.next_id, cause=cause, ticket=ticket.id)
 
     def record(self, **facts: Any) -> None:
@@ -66,6 +67,16 @@ class Plan:
     def halt(self, stage: Stage, why: Why) -> None:
         """Moves it, and lets nothing that has already arrived start it again."""
         self.record(stage=stage, why=why, seen=self.ticket.input_count)
+
+    def end(self, stage: Stage, why: Why) -> None:
+        """Like `halt`, but a later message that would resume the ended ticket still does."""
+        later = (
+            each.number
+            for each in self.ticket.asks()
+            if each.number > self.arrived
+            and (stage == "done" or triggers_of([each])[0].addressed == "agent")
+        )
+        self.record(stage=stage, why=why, seen=next(later, self.ticket.input_count + 1) - 1)
 
     def order(self, effect: Effect) -> None:
         self.record(effects=(*self.event.effects, effect))

@@ -105,6 +105,12 @@ def _try_merge(plan: Plan, approval: Trigger | None, cause: Trigger) -> None:
         )
 
 
+def _goes_on(ticket: Ticket) -> bool:
+    """Whether a follow-up or a push is under way, which a merge turns into a new pull request."""
+    asks, is_busy = ticket.asks(), ticket.stage in ("queued", "working", "waiting")
+    return ticket.why == "delivering" or any(is_busy or each.number > ticket.seen for each in asks)
+
+
 def _on_end(plan: Plan, trigger: Trigger, pull: Pull) -> None:
     ticket, merged = plan.ticket, trigger.what == "merged"
     known = ticket.pull
@@ -114,10 +120,9 @@ def _on_end(plan: Plan, trigger: Trigger, pull: Pull) -> None:
     if ticket.ended:
         return
     if not merged:
-        plan.halt("dropped", "closed")
-    elif not (ticket.asks() and ticket.stage in ("queued", "working", "waiting")):
-        plan.halt("done", "merged")
-    # Otherwise someone's follow-up is under way, and will become a new pull request.
+        plan.end("dropped", "closed")
+    elif not _goes_on(ticket):
+        plan.end("done", "merged")
     forge, _ = split_thread(pull.thread)
     known_in = {each.thread: each for each in (ticket.last_ask, ticket.origin)}
     for thread in ticket.threads:

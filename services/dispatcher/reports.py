@@ -33,7 +33,7 @@ def on_report(plan: Plan, report: Reported) -> None:
         plan.move("waiting", "worker")
     elif not may_speak(ticket) and not _is_worth_speaking_unasked(ticket, report):
         plan.record(answered=report.read)
-        plan.halt("dropped", "unverified" if report.change else "worker")
+        plan.move("dropped", "unverified" if report.change else "worker")
     elif report.is_silent:
         plan.record(answered=report.read)
         _go_back(plan)
@@ -45,7 +45,8 @@ def on_report(plan: Plan, report: Reported) -> None:
 
 def on_published(plan: Plan, settled: Settled) -> None:
     ticket = plan.ticket
-    if ticket.why != "delivering" or not ticket.report:
+    is_latest = ticket.publish is not None and ticket.publish.id == settled.effect
+    if ticket.why != "delivering" or not (is_latest and ticket.report):
         return
     if settled.outcome == "done":
         _conclude(plan, ticket.report)
@@ -103,11 +104,13 @@ def _on_fault(plan: Plan, report: Reported, fault: Fault) -> None:
 
 
 def _go_back(plan: Plan) -> None:
-    """A round that needed nothing leaves a question open, and a reminder set."""
+    """A round that needed nothing leaves a question open, a failure standing, a reminder set."""
     earlier = plan.ticket.report
-    if earlier and earlier.state == "question":
-        plan.move("question", "worker")
-    elif earlier and earlier.state == "waiting" and _still_waits(plan, earlier):
+    if earlier is None or earlier.fault or earlier.time < plan.ticket.last_ended:
+        pulls.rest(plan)
+    elif earlier.state in ("question", "blocked", "failed"):
+        plan.move(_STAGE_AFTER[earlier.state], "worker")
+    elif earlier.state == "waiting" and _still_waits(plan, earlier):
         plan.move("waiting", "worker")
     else:
         pulls.rest(plan)
@@ -174,12 +177,13 @@ def _is_news(ticket: Ticket, report: Reported) -> bool:
     """A repair that nobody asked for, of CI or a conflict, speaks through its push."""
     change = report.change
     repaired = report.state == "ready" and change is not None and change.verified != "failed"
-    only_repairs = all(
-        getattr(each.content, "name", "") in ("ci_failed", "conflict", "behind", "secret")
+    woken_by = {
+        getattr(each.content, "name", "")
         for each in ticket.inputs
         if each.content.wakes and each.number <= report.read
-    )
-    return not (repaired and only_repairs and ticket.has_spoken)
+    } - {"behind", "secret"}
+    only_repairs = bool(woken_by) and woken_by <= {"ci_failed", "conflict"}
+    return not (repaired and only_repairs and ticket.has_spoken and ticket.pull_was_known)
 
 
 def _notes(ticket: Ticket, report: Reported, asker: Trigger) -> tuple[Phrase, ...]:

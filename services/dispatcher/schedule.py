@@ -47,6 +47,8 @@ def _all_due(moment: Moment, crew: Crew, tickets: list[Ticket]) -> Iterator[Disp
     for ticket in tickets:
         if ticket.at_work or ticket.jobs:
             yield from _cover(moment, crew, ticket, working)
+        if _is_stranded(moment, ticket):
+            yield _fail(moment, ticket)
         if ticket.stage == "waiting":
             yield from _wake(moment, ticket)
         if 0 < _confirmation_time(moment, ticket) <= moment.now:
@@ -72,7 +74,9 @@ def _wants_round(moment: Moment, ticket: Ticket) -> bool:
             return day.extended > ticket.since or day.number > ticket.since // SECONDS_A_DAY
         case (("waiting" | "review"), _):
             return bool(_unseen(ticket)) or (ticket.stage == "waiting" and ticket.job_ended)
-        case (("stopped" | "dropped"), _):
+        case ("stopped", _) if ticket.jobs:
+            return False  # Its executor must see the stop, to end them.
+        case ("stopped", _) | ("dropped", "closed"):
             # Talk that crossed with the stop must not undo it.
             fresh = (each for each in ticket.inputs if each.number > ticket.seen)
             return any(t.addressed == "agent" for t in triggers_of(fresh)) and _has_follow_up(
@@ -159,6 +163,22 @@ def _cover(moment: Moment, crew: Crew, ticket: Ticket, working: list[Ticket]) ->
 def _runner_offline(moment: Moment, ticket: Ticket) -> Dispatch:
     plan = Plan(moment, ticket)
     plan.move("waiting", "runner_offline")
+    return plan.event
+
+
+def _is_stranded(moment: Moment, ticket: Ticket) -> bool:
+    """The operator has dismissed the parked report or push that it waited for."""
+    if ticket.why == "delivering" and ticket.publish:
+        return ticket.publish.id not in moment.state.outbox
+    return ticket.stage == "working" and ticket.reported
+
+
+def _fail(moment: Moment, ticket: Ticket) -> Dispatch:
+    plan = Plan(moment, ticket)
+    plan.halt("failed", "delivery" if ticket.why == "delivering" else "")
+    plan.tell(
+        "problem", lead=phrase("dismissed", ticket=ticket.id), notes=(phrase("how_to_retry"),)
+    )
     return plan.event
 
 

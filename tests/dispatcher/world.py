@@ -1,6 +1,7 @@
 """The dispatcher's rules with no I/O: the test plays every other role."""
 
 import secrets
+from contextlib import contextmanager
 
 from msgspec.structs import replace
 
@@ -41,6 +42,7 @@ class World:
         repo = Repo(name=REPO, forge="forge", auto_merge=auto_merge)
         self.settings = Settings(repos=(repo,), workers=Workers(slots=slots))
         self.executors, self.runners = ["e1"], ["main"]
+        self.is_down = False
         self.happen(PolicyAdopted(id="D-1", policy=a_policy()))
 
     def apply(self, event):
@@ -51,6 +53,8 @@ class World:
         self.now += seconds
         for event in events:
             self.apply(event)
+        if self.is_down:
+            return
         crew = schedule.Crew(
             {n: Presence(role="executor", name=n, ready=True) for n in self.executors},
             {n: Presence(role="runner", name=n, ready=True, repos=(REPO,)) for n in self.runners},
@@ -63,6 +67,13 @@ class World:
                 return
             self.apply(event)
         raise AssertionError(f"The dispatcher does not come to rest: {self.events[-1]}")
+
+    @contextmanager
+    def dispatcher_down(self):
+        self.is_down = True
+        yield
+        self.is_down = False
+        self.happen()
 
     def __getitem__(self, ticket):
         return self.state.tickets[ticket]

@@ -195,3 +195,17 @@ def test_a_teammate_steers_from_elsewhere_only_by_naming_the_ticket(desk):
     assert roles(desk.route(Choice("attach", ""), **there)) == [("T-1", "follow_up")]
     assert desk["T-1"].threads == (HERE, "chat:g")
     assert desk["T-1"].mandate.requester == MAINTAINER
+
+
+@pytest.mark.parametrize("choice", [Choice("answer", "", text="No."), Choice("accept", "")])
+def test_a_message_that_two_tickets_hand_back_is_dealt_with_once(desk, choice):
+    desk.route()
+    desk.route(Choice("accept", ""), hand_back(desk, desk.route().trigger, "T-1"))
+    words = desk.route().trigger
+    desk.route(choice, hand_back(desk, words, "T-1"))
+    assert isinstance(desk.gate(hand_back(desk, words, "T-2")), Refuse)
+
+
+def hand_back(desk, trigger, ticket):
+    desk.step(HandedBack, ticket, trigger=trigger, reason="")
+    return desk.state.unrouted[trigger]
