@@ -59,6 +59,10 @@ class Ticket(Value, frozen=True, kw_only=True):
     seen: int = 0
     last_ask: Trigger
     """The latest message that woke it, which is where anything unasked-for is said."""
+    ask_before_notes: Trigger | None = None
+    """While `last_ask` is a note, the latest that was none."""
+    has_result: bool = False
+    """Whether a result was given since the latest ask that was no note."""
 
     executor: str = ""
     runner: str = ""
@@ -152,6 +156,10 @@ def with_input(ticket: Ticket, content: Message | Notice, time: float) -> Ticket
     ticket = replace(ticket, inputs=inputs, input_count=number)
     if isinstance(content, Message) and content.wakes:
         urgent = ticket.urgent or content.trigger.urgent
+        if content.trigger.is_note:
+            ticket = replace(ticket, ask_before_notes=ticket.ask_before_notes or ticket.last_ask)
+        else:
+            ticket = replace(ticket, ask_before_notes=None, has_result=False)
         return replace(ticket, last_ask=content.trigger, urgent=urgent)
     if isinstance(content, Notice) and content.name == "overlap":
         return replace(ticket, overlaps=(*ticket.overlaps, content.about))
@@ -179,7 +187,8 @@ def dispatched(ticket: Ticket, event: Dispatched, cause: Trigger | None) -> Tick
         if isinstance(effect, Publish):
             ticket = replace(ticket, publish=effect)
         elif isinstance(effect, Post):
-            ticket = replace(ticket, confirmed=True, has_spoken=True)
+            has_result = ticket.has_result or effect.purpose == "result"
+            ticket = replace(ticket, confirmed=True, has_spoken=True, has_result=has_result)
     return replace(
         ticket,
         confirmed=ticket.confirmed and not event.answered,

@@ -81,6 +81,8 @@ class Trigger(Event, frozen=True, kw_only=True):
     head: str = ""
     """The commit that a CI result, review or push is about."""
     branch: str = ""
+    is_note: bool = False
+    """For the worker on `branch`, from the side: it does not move the ticket's conversation."""
     verdict: Literal["", "passed", "failed", "approved", "changes_requested"] = ""
 
     # Ingest fills in the rest from what the source read.

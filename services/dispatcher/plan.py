@@ -97,6 +97,10 @@ class Plan:
     def askers(self, upto: int | None = None) -> list[Trigger]:
         """The latest unanswered message of each thread; failing that, whoever asked last."""
         by_thread = {trigger.thread: trigger for trigger in triggers_of(self.ticket.asks(upto))}
+        earlier = self.ticket.ask_before_notes
+        # The operator may answer a question in the asker's place. The asker still waits.
+        if earlier and not (self.ticket.has_result and by_thread):
+            by_thread = {earlier.thread: earlier} | by_thread
         return list(by_thread.values()) or [self.ticket.last_ask]
 
     def tell(self, purpose: Purpose, **content: Any) -> None:

@@ -92,7 +92,7 @@ def _guarded(
         except (HTTPException, ClientDisconnect):
             response = visit.refuse(400, "The form could not be read: reload the page.")
         except Exception as error:
-            logger.error("page failed", handler=handler.__qualname__, exc_info=error)
+            logger.error("page failed", page=handler.__module__, exc_info=error)
             response = visit.refuse(500, "The panel could not show this: see its log.")
         for name, value in guard.HEADERS.items():
             response.headers.setdefault(name, value)

@@ -130,7 +130,10 @@ def _set(table: Any, key: str, value: str | tuple[str, ...]) -> None:
 
 def _with_rules(text: str, old: list[RuleChoice], new: list[RuleChoice]) -> str:
     document: Any = tomlkit.parse(text)
-    tables = document.get("policy", {}).get("rules")
+    policy = document.get("policy", {})
+    if isinstance(policy, tomlkit.items.InlineTable):  # No later table may add to it.
+        policy.setdefault("rules", tomlkit.array())
+    tables = policy.get("rules")
     is_inline = isinstance(tables, tomlkit.items.Array)
     kept = {rule.was: rule for rule in new}
     for at, before in reversed(list(enumerate(old))):

@@ -62,7 +62,7 @@ class Draft:
         if config.read(path) != self._before:
             raise Problem("The file has changed since this preview: go back and preview again.")
         try:
-            _replace(path.resolve(), self._after)
+            replace_file(path.resolve(), self._after)
         except OSError as error:
             raise Problem(
                 f"{path} cannot be replaced ({error.strerror}): let the panel write to its "
@@ -103,7 +103,7 @@ def diff_of(before: str, after: str) -> str:
     return "\n".join(list(lines)[2:])
 
 
-def _replace(file: Path, text: str) -> None:
+def replace_file(file: Path, text: str) -> None:
     """All at once, with the file's own byte-order mark, line ends and permissions."""
     old = file.read_bytes()
     if not os.access(file, os.W_OK):

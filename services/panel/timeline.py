@@ -66,7 +66,7 @@ class Timeline:
 
 
 async def read(board: Board, ticket: Ticket, before: int, *, with_work: bool) -> Timeline:
-    """Without work, it has no step and nothing that was said in a direct message."""
+    """Without work, it has no step, and nothing that is private, recalled or was never sent."""
     steps_left_out = "" if with_work else "AND writer = 'dispatcher'"
     own, delivered, effects = await asyncio.gather(
         board.select(
@@ -87,23 +87,30 @@ async def read(board: Board, ticket: Ticket, before: int, *, with_work: bool) ->
     names = [r[column] for r in page if isinstance(r, dict) for column in ("trigger", "decision")]
     names += [e.cause for e in found if e.cause.startswith(("cmd-", "msg-"))]
     calls = [each.cause for each in found if isinstance(each, steps.Replied)]
-    related, costs, direct = await asyncio.gather(
+    related, costs, withheld = await asyncio.gather(
         board.events(names),
         board.among("SELECT id, cost FROM model_calls WHERE id IN", calls),
-        _direct_threads(board, [] if with_work else delivered),
+        _withheld(board, [] if with_work else delivered),
     )
     texts = await _texts(board, [*found, *related.values()])
     teller = _Teller(texts, related, effects, costs)
     for each in page:
         teller.tell(each)
-    entries = [each for each in teller.entries if getattr(each.of, "thread", "") not in direct]
+    entries = [each for each in teller.entries if with_work or _is_public(each, withheld)]
     return Timeline(entries, texts, earlier)
 
 
-async def _direct_threads(board: Board, delivered: list[Row]) -> set[str]:
-    sql = "SELECT thread, audience FROM triggers WHERE id IN"
+async def _withheld(board: Board, delivered: list[Row]) -> set[str]:
+    """Direct threads and recalled triggers."""
+    sql = "SELECT id, thread, audience, recalled FROM store.triggers WHERE id IN"
     triggers = await board.among(sql, (row["trigger"] for row in delivered))
-    return {row["thread"] for row in triggers if row["audience"] == "direct"}
+    direct = {row["thread"] for row in triggers if row["audience"] == "direct"}
+    return direct | {row["id"] for row in triggers if row["recalled"]}
+
+
+def _is_public(entry: Entry, withheld: set[str]) -> bool:
+    is_sent = entry.facts.get("state", "sent") == "sent"
+    return is_sent and withheld.isdisjoint((entry.id, getattr(entry.of, "thread", "")))
 
 
 async def _texts(board: Board, found: list[Any]) -> dict[str, str]:
@@ -195,6 +202,8 @@ class _Teller:
                     yield answered
             case steps.JobStarted():
                 yield action(step.kind, about=step.job, output=self._texts.get(step.task, ""))
+            case steps.Launched():
+                yield action(step.kind, about=step.job)
             case steps.JobEnded():
                 output = self._texts[step.text]
                 yield action(step.kind, about=step.job, output=output, failed=step.failed)

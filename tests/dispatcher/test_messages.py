@@ -158,3 +158,13 @@ def test_promise_1_a_request_to_a_ticket_without_budget_is_told_why_it_waits(wor
     world.report("blocked", fault="budget")
     world.deliver(addressed="agent")
     assert [post.lead.key for post in world.ordered()] == ["budget", "budget"]
+
+
+def test_a_note_to_the_worker_does_not_take_the_result_away_from_the_asker(world):
+    asked_at = world[world.ask()].origin.thread
+    world.report("question")
+    for _ in range(2):
+        world.deliver(thread="chat:T-1", addressed="agent", is_note=True)
+        world.report()
+    told = [(post.purpose, post.thread) for post in world.ordered()[1:]]
+    assert told == [("result", asked_at), ("result", "chat:T-1"), ("result", "chat:T-1")]

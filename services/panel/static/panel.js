@@ -55,6 +55,8 @@ function scrollToEnd() {
 
 function redraw(html) {
   const fresh = new DOMParser().parseFromString(html, "text/html");
+  const isOtherPage = [...fresh.querySelectorAll("[data-live]")].some((each) => !byId(each.id));
+  if (isOtherPage) return location.reload(); // This one only told of a problem, which has passed.
   const wasAtEnd = document.querySelector(".composer")?.getBoundingClientRect().top < innerHeight;
   for (const region of document.querySelectorAll("[data-live]")) {
     const twin = fresh.getElementById(region.id);

@@ -1,0 +1,165 @@
+"""The panel's pure parts: markup, words, the guard, and editing the file."""
+
+import ast
+import re
+import tomllib
+from html.parser import HTMLParser
+from pathlib import Path
+from typing import get_args
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from msgspec.structs import replace
+
+from contracts import attention, decisions, dispatches, effects, triggers
+from services.panel import choices, draft, guard, markup, words
+from services.panel.choices import RuleChoice
+from services.panel.visit import FOLDER
+from services.runtime import config
+from services.runtime.settings import Panel
+from services.sources.registry import extensions
+
+HEAD = '# Ours.\nrepos = [{name = "acme/widgets", forge = "github"}]\n'
+FILE = f"""{HEAD}
+[github]
+allow = [
+    "alice", # leads
+    "bob",
+]
+
+[policy]
+mode = "observe" # for now
+
+# The first rule.
+[[policy.rules]]
+name = "one"
+when = "A bug." # any
+then = "Fix."
+
+# The second rule.
+[[policy.rules]]
+name = "two"
+when = "A typo."
+then = "Fix."
+
+# The team.
+[team]
+scope = "All."
+"""
+RULE = 'name = "one", when = "A bug.", then = "Fix."'
+TABLE = "[[policy.rules]]\n" + RULE.replace(", ", "\n") + "\n"
+SHAPES = [
+    FILE,
+    HEAD.rstrip(),
+    f"{HEAD}{TABLE}",
+    f'{HEAD}[policy]\nmode = "off"\n[team]\n{TABLE}',
+    f"{HEAD}{TABLE}[team]\n{TABLE.replace('one', 'two')}",
+    f"{HEAD}[policy]\nrules = [{{{RULE}}}]\n",
+    f'{HEAD}policy = {{mode = "off"}}\nteam = {{scope = "All."}}\n',
+    f'{HEAD}policy.mode = "off"\ngithub.label = "go"\n',
+]
+
+
+def read(text):
+    return choices.of_settings(config.parse(text, Path("/superagent.toml"), extensions()))
+
+
+@pytest.mark.parametrize("text", SHAPES, ids=range(len(SHAPES)))
+@pytest.mark.parametrize("kept", [0, 1])
+@settings(max_examples=8, derandomize=True, deadline=None)
+@given(
+    st.text(st.sampled_from("a 中\"'\\\n\t#[]=\x7f"), max_size=12).map(lambda t: f"x{t}".strip())
+)
+def test_any_shape_of_file_reads_back_as_was_chosen_and_keeps_its_comments(text, kept, typed):
+    old = read(text)
+    rules = [replace(rule, when=typed, mode="auto", on=("ci",)) for rule in old.rules[:kept]]
+    rules.append(RuleChoice(name="new", when=typed, then=typed))
+    new = replace(old, allow={"github": ("alice", "carol")}, mode="auto", rules=rules)
+    new.team = old.team | {"people": typed}
+    written = choices.written_into(text, old, new)
+    assert read(written) == replace(new, rules=[replace(r, was=r.name) for r in rules])
+    for comment in set(re.findall("# .*", text)) - ({"# any"} if not kept else set()):
+        assert comment in written
+
+
+def test_choosing_the_same_changes_no_byte():
+    assert choices.written_into(FILE, read(FILE), read(FILE)) == FILE
+
+
+def test_saving_keeps_the_byte_order_mark_line_ends_and_permissions(tmp_path):
+    file = tmp_path / "superagent.toml"
+    file.write_bytes(b"\xef\xbb\xbfa = 1\r\n")
+    file.chmod(0o640)
+    draft.replace_file(file, "a = 2\n")
+    assert file.read_bytes() == b"\xef\xbb\xbfa = 2\r\n" and file.stat().st_mode & 0o777 == 0o640
+    assert list(tmp_path.iterdir()) == [file]
+
+
+class Tags(HTMLParser):
+    def handle_starttag(self, tag, attributes):
+        assert tag not in ("script", "img", "iframe", "style", "svg", "form", "h1", "b")
+        assert {name for name, _ in attributes} <= {"href", "title", "rel", "class", "start"}
+        assert re.match("https?://|/tickets/T-", dict(attributes).get("href", "http://"))
+
+
+PIECES = [
+    *("<script>", "<img src=x onerror=y>", "<b>", "![a](", "[a](", ")", "javascript:x", "<", ">"),
+    *("https://a.example/", '"', " onclick=x ", "\n", "# ", "```", "`", "T-1", "//a.example", "/"),
+    *("&#106;avascript:", "[a]: ", "[a]", "|a|\n|-:|\n", "data:image/png,", "[![a](", "&quot;"),
+]
+
+
+@settings(max_examples=300, derandomize=True, deadline=None)
+@given(st.lists(st.sampled_from(PIECES), max_size=12).map("".join))
+def test_markdown_makes_no_tag_that_runs_or_loads_anything(text):
+    Tags().feed(markup.markdown(text))
+
+
+def test_links_and_tickets_in_plain_text_can_be_followed():
+    html = markup.markdown("See https://a.example/pull/7?a=1&b=2. Like T-3, not `T-4`。")
+    assert re.findall('href="(.*?)"', html) == [
+        "https://a.example/pull/7?a=1&amp;b=2",
+        "/tickets/T-3",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("host", "is_own"),
+    [
+        *((each, True) for each in ("localhost:9", "127.0.0.1:8420", "[::1]:1", "Agent.example")),
+        *((each, False) for each in ("", "a.example", "127.0.0.1.a.example", "[", "a.localhost")),
+    ],
+)
+def test_the_panel_answers_only_to_addresses_and_its_own_names(host, is_own):
+    assert guard.is_own_host(host, Panel(url="https://agent.example")) == is_own
+
+
+def test_every_word_has_its_chinese_with_the_same_blanks_and_none_is_left_over():
+    chinese = words.tables()["chinese"]
+    templates = "".join(file.read_text() for file in FOLDER.glob("templates/*"))
+    code = "".join(file.read_text() for file in FOLDER.glob("*.py"))
+    literal = r"""\(\s*(?:\d+, )?("[^"\n]+"|'[^'\n]+')[,)]"""
+    used = re.findall(rf"\b_{literal}", templates)
+    used += re.findall(rf"\b(?:say|Missing|Problem|refuse){literal}", code)
+    assert set(map(ast.literal_eval, used)) - chinese.keys() == set()
+    shared = ("contracts/gate.py", "contracts/what_if.py", "services/runtime/recall.py")
+    code += "".join((FOLDER.parents[1] / name).read_text() for name in shared)
+    code += (FOLDER.parent / "sources/local/say.py").read_text()
+    assert [english for english in chinese if english not in templates + code] == []
+    for english, translated in chinese.items():
+        assert set(re.findall("{.*?}", english)) == set(re.findall("{.*?}", translated))
+
+
+def test_every_fixed_value_that_a_page_shows_has_a_name():
+    names = tomllib.loads((FOLDER / "words.toml").read_text())["names"]
+    for group, values in {
+        "stage": dispatches.Stage,
+        "why": dispatches.Why,
+        "notice": dispatches.NoticeName,
+        "need": attention.Kind,
+        "action": decisions.Action,
+        "purpose": effects.Purpose,
+        "what": triggers.What,
+    }.items():
+        assert set(get_args(values)) - {"", "worker"} <= names[group].keys()
