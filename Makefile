@@ -2,13 +2,17 @@
 
 BIN := .venv/bin
 TOOLS := .cache/tools
-export PATH := $(PATH):/usr/sbin:$(CURDIR)/$(TOOLS)/bin
+AGENTS := .cache/agents
+export PATH := $(PATH):/usr/sbin:$(CURDIR)/$(TOOLS)/bin:$(CURDIR)/$(AGENTS)/bin
 
 # A program, and the package that has it.
 TO_RUN := git:git nats-server:nats-server bwrap:bubblewrap
 TO_TEST := npm:npm chromium:chromium ip:iproute2 strace:strace \
 	/usr/lib/postgresql/*/bin/initdb:postgresql
 FROM_CONDA_FORGE := gitea=1.25 docker-compose
+# The real coding agents. Each names a file that marks its version as installed.
+DSH := $(AGENTS)/.dsh-0.2.1rc2
+OPENCODE := $(AGENTS)/.opencode-1.19.5
 
 SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 APT := $(SUDO) env DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=120
@@ -25,7 +29,8 @@ run: install
 
 install: system-to-run .venv/.requirements
 
-test: system-to-test .venv/.requirements-dev tests/node_modules/.installed $(TOOLS)/.installed
+test: system-to-test .venv/.requirements-dev tests/node_modules/.installed $(TOOLS)/.installed \
+		$(DSH) $(OPENCODE)
 	$(BIN)/pytest -q -n 2 --dist worksteal $(ARGS)
 
 lint: .venv/.requirements-dev
@@ -39,7 +44,7 @@ format: .venv/.requirements-dev
 	$(BIN)/ruff format
 
 # All of tests/bench/bench_*.py, or `make bench ONLY="webhooks up"`. EVENTS=100000 shortens the log.
-bench: system-to-run .venv/.requirements-dev tests/node_modules/.installed
+bench: system-to-run .venv/.requirements-dev tests/node_modules/.installed $(DSH) $(OPENCODE)
 	$(BIN)/python -m tests.bench $(ONLY)
 
 # Writes the latest figures into docs/performance.md and its chart.
@@ -75,6 +80,16 @@ $(BIN)/python:
 tests/node_modules/.installed: tests/package.json
 	@$(call install_missing,npm:npm)
 	cd tests && npm install --silent --no-package-lock --ignore-scripts --no-audit --no-fund
+	@touch $@
+
+$(AGENTS)/.dsh-%: | $(BIN)/python
+	$(BIN)/python -m venv $(AGENTS)
+	$(AGENTS)/bin/python -m pip install -q --disable-pip-version-check deepseek-harness-runtime-bin==$*
+	@touch $@
+
+$(AGENTS)/.opencode-%:
+	@$(call install_missing,npm:npm)
+	npm install --silent --global --prefix $(AGENTS) --no-audit --no-fund opencode-ai@$*
 	@touch $@
 
 # Without micromamba, the tests that need these programs look on PATH, or are skipped.

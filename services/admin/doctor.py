@@ -46,6 +46,8 @@ async def examine(
             checks += _model_checks(settings, calling_models)
             checks += map(_source, sources.values())
         checks += [_one(repo.name, _repository(repo, sources)) for repo in settings.repos]
+        if not building:
+            checks += _agent_checks(settings)
         tasks = [asyncio.ensure_future(check) for check in checks]
         try:
             for task in tasks:
@@ -161,6 +163,15 @@ async def _model(model: Model) -> str:
     traits = await models.check(model)
     unpriced = "" if traits.prices else " Its price is unknown: set `price` for dollar budgets."
     return f"{model.name} calls tools.{unpriced}"
+
+
+def _agent_checks(settings: Settings) -> Iterator[_Check]:
+    taken = settings.runner.repos
+    repos = [r for r in settings.repos if r.agent and (taken is None or r.name in taken)]
+    for repo in {each.agent: each for each in repos}.values():
+        from services.admin import agent_check  # Slow to load, and most teams have no agent.
+
+        yield _one(f"agent of {repo.name}", agent_check.in_an_empty_sandbox(settings, repo))
 
 
 async def _repository(repo: Repo, sources: Sources) -> str:

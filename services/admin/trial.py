@@ -44,7 +44,8 @@ async def _try(connection: Client, runner: str, repo: Repo) -> str:
     commands = list(dict.fromkeys(filter(None, by_pattern)))
     try:
         work = wire.Prepare(repo.name, f"superagent/{name}", repo.base or None)
-        for failure in (await hands.prepare("prepare", work)).failures:
+        prepared, agent = await hands.prepare("prepare", work), ""
+        for failure in prepared.failures:
             raise _failed("services", failure.command, failure.outcome)
         for number, command in enumerate(commands):
             outcome = await hands.shell(f"verify-{number}", command, wait_seconds=0)
@@ -52,10 +53,15 @@ async def _try(connection: Client, runner: str, repo: Repo) -> str:
                 outcome = await hands.wait(f"verify-{number}")
             if not outcome.passed:
                 raise _failed("verify", command, outcome)
+        if repo.agent:
+            from services.admin import agent_check  # Slow to load, and most teams have no agent.
+
+            agent = await agent_check.in_a_prepared_directory(hands, repo, prepared.directory)
     finally:
         with suppress(RunnerOffline):
             await hands.reclaim()
-    return "`verify` passes in the sandbox." if commands else "A ticket's directory can be set up."
+    ready = "`verify` passes in the sandbox." if commands else "A ticket's directory can be set up."
+    return f"{ready} {agent}".strip()
 
 
 def _failed(key: str, command: str, outcome: wire.Outcome) -> Problem:

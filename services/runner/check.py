@@ -3,11 +3,13 @@
 import dataclasses
 import socket
 import tempfile
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from pathlib import Path
 
 from contracts.problems import Problem
 from services.runner.proxy import Rule
-from services.runner.sandbox import temporary
+from services.runner.sandbox import Sandbox, temporary
 from services.runner.walls import Plan, Walls, can_mount, runner_folder
 from services.runtime.redaction import redact
 from services.runtime.settings import Settings
@@ -33,21 +35,28 @@ async def check_walls(settings: Settings) -> None:
     if clashing := next((mount for mount in walls.mounts if not can_mount(mount)), None):
         raise Problem(f"A sandbox has its own {clashing}: name another folder in `runner.mounts`.")
     try:
-        folder.mkdir(parents=True, exist_ok=True, mode=0o700)
-        with tempfile.TemporaryDirectory(dir=folder, prefix=".check-") as scratch:
-            await _probe(walls, Path(scratch))
+        await _probe(settings)
     except OSError as error:
         raise Problem(f"The runner cannot use {folder} ({error}): check `state_dir`.") from error
 
 
-async def _probe(walls: Walls, folder: Path) -> None:
-    walls = dataclasses.replace(walls, own_folder=folder / "etc")
-    decoy = folder / "decoy"
-    decoy.touch()
-    async with temporary(walls, Plan(folder / "sandbox"), redact) as sandbox:
+@asynccontextmanager
+async def empty_sandbox(settings: Settings) -> AsyncIterator[Sandbox]:
+    folder = runner_folder(settings)
+    folder.mkdir(parents=True, exist_ok=True, mode=0o700)
+    with tempfile.TemporaryDirectory(dir=folder, prefix=".check-") as scratch:
+        walls = dataclasses.replace(Walls.of(settings), own_folder=Path(scratch, "etc"))
+        async with temporary(walls, Plan(Path(scratch, "sandbox")), redact) as sandbox:
+            yield sandbox
+
+
+async def _probe(settings: Settings) -> None:
+    async with empty_sandbox(settings) as sandbox:
+        decoy = sandbox.plan.root.with_name("decoy")
+        decoy.touch()
         if not (await sandbox.run("git --version", 60)).passed:
             raise Problem("The sandbox has no git: install it, or add it to `runner.mounts`.")
-        if not walls.enabled:
+        if not sandbox.walls.enabled:
             return
         with socket.create_server(("127.0.0.1", 0)) as listener:
             variables = {"DECOY": str(decoy), "PORT": str(listener.getsockname()[1])}

@@ -53,6 +53,8 @@ async def ask(
     payload = msgspec.msgpack.encode(request)
     if len(payload) > connection.max_payload:
         raise RunnerRefused("unfinished", f"Larger than {connection.max_payload} bytes.")
+    if connection.is_closed or connection.is_draining:
+        raise RunnerOffline(runner)
     subscription = await connection.subscribe(inbox)
     try:
         await connection.publish(wire.request_subject(runner), payload, reply=inbox)

@@ -8,20 +8,12 @@ import pytest
 
 from contracts.spending import CallBegun
 from contracts.steps import Replied, ToolAnswered, Touched
+from tests.agents.rig import PAUSE, bash, using
 from tests.standins.github import serve_github
-from tests.standins.model import KEY, ScriptedModel, call, decide
+from tests.standins.model import KEY, ScriptedModel, decide
 from tests.support.github import on_github
 
 PROGRAMS = {"deepseek-harness": "dsh", "opencode": "opencode"}
-
-
-def using(tool, **arguments):
-    """Each agent has its own prefix for the tools of an MCP server."""
-    return lambda request: call(next(t for t in request.tools if t.endswith(tool)), **arguments)
-
-
-def bash(command):
-    return call("bash", command=command, description="Run it")
 
 
 @pytest.mark.parametrize("agent", PROGRAMS)
@@ -30,9 +22,9 @@ async def test_a_real_agent_takes_a_ticket_to_a_pull_request(tmp_path, agent):
         pytest.skip(f"{PROGRAMS[agent]} is not on PATH: `make test` installs it.")
     script = [
         bash("readlink /proc/self/ns/net; env; echo two >> app.py"),
-        using("superagent_search" if agent == "opencode" else "superagent__search", query="count"),
+        using("search", query="count"),
         using("report", state="ready", message="Added two."),
-        "Paused.",
+        PAUSE,
         bash("echo three >> app.py"),
         using("report", state="ready", message="It counts to three.", title="Count to three"),
     ]

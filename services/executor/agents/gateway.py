@@ -30,13 +30,15 @@ class Declined(Exception):
         self.body = completions.error(told(code, **values), code)
 
 
-Complete = Callable[[completions.Request], "asyncio.Task[Completion | Declined]"]
+Completing = asyncio.Future[Completion | Declined]
 
 
 class Gateway:
     """An ASGI application. Whoever owns the tasks of `complete` also gets their exceptions."""
 
-    def __init__(self, key: str, model: str, complete: Complete) -> None:
+    def __init__(
+        self, key: str, model: str, complete: Callable[[completions.Request], Completing]
+    ) -> None:
         self._authorization = f"Bearer {key}".encode()
         self._model = model
         self._complete = complete
@@ -90,7 +92,7 @@ async def _read(http: Request) -> completions.Request:
         raise Declined("invalid_request", problem=str(error)[:200]) from None
 
 
-async def _stream(completing: "asyncio.Task[Completion | Declined]", send: Send) -> None:
+async def _stream(completing: Completing, send: Send) -> None:
     headers = _HEADERS | {"content-type": "text/event-stream"}
     spelled = [(name.encode(), value.encode()) for name, value in headers.items()]
     await send({"type": "http.response.start", "status": 200, "headers": spelled})
@@ -104,7 +106,7 @@ async def _stream(completing: "asyncio.Task[Completion | Declined]", send: Send)
     await send({"type": "http.response.body", "body": body})
 
 
-def _result(completing: "asyncio.Task[Completion | Declined]") -> Completion | Declined:
+def _result(completing: Completing) -> Completion | Declined:
     if completing.cancelled() or completing.exception():
         return Declined("closed")
     return completing.result()

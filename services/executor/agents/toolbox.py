@@ -3,7 +3,7 @@
 import asyncio
 import secrets
 import socket
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from contextlib import closing, suppress
 from typing import Any
 
@@ -35,12 +35,9 @@ def bridge(port: int, key: str) -> schema.McpServerStdio:
 
 
 class Toolbox:
-    def __init__(
-        self, key: str, tasks: asyncio.TaskGroup, use: Callable[[ToolCall], Awaitable[Result]]
-    ) -> None:
-        """A tool runs in `tasks`, which gets whatever it raises."""
+    def __init__(self, key: str, use: Callable[[ToolCall], asyncio.Future[Result]]) -> None:
+        """Whoever owns the tasks of `use` also gets their exceptions."""
         self._greeting = f"{key}\n".encode()
-        self._tasks = tasks
         self._use = use
         self._serving: set[asyncio.Task[None]] = set()
 
@@ -75,17 +72,17 @@ class Toolbox:
             case "tools/call":
                 arguments = msgspec.json.encode(given.get("arguments") or {}).decode()
                 call = ToolCall("", str(given.get("name")), arguments)
-                await asyncio.wait([using := self._tasks.create_task(self._used(call))])
+                await asyncio.wait([using := self._use(call)])
                 if using.cancelled() or using.exception():
                     raise acp.RequestError.internal_error()
-                return using.result()
+                result = using.result()
+                return {
+                    "content": [{"type": "text", "text": result.text}],
+                    "isError": result.failed,
+                }
         if is_notification or method == "ping":
             return {}
         raise acp.RequestError.method_not_found(method)
-
-    async def _used(self, call: ToolCall) -> object:
-        result = await self._use(call)
-        return {"content": [{"type": "text", "text": result.text}], "isError": result.failed}
 
 
 def _described(name: str) -> dict[str, object]:

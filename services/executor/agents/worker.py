@@ -5,7 +5,10 @@ Every launch begins from the transcript alone, so it is the same after a crash a
 
 import asyncio
 import secrets
+from collections.abc import Coroutine
 from contextlib import AsyncExitStack
+from functools import partial
+from typing import Any, TypeVar
 
 from contracts import ids
 from contracts import runner as wire
@@ -30,13 +33,11 @@ MOMENTS_OF_GRACE = 15
 INTERRUPT_SECONDS = 10.0
 _SHARE_FOR_HISTORY = 0.4
 
+_Result = TypeVar("_Result")
+
 
 class _Lost(Exception):
-    """The agent is gone or of no more use, and another launch may do better."""
-
-    def __init__(self, blame: str = "") -> None:
-        self.blame = blame
-        """Empty if it was not the agent's fault."""
+    """Another launch may do better. It has a sentence only if the agent is at fault."""
 
 
 async def work(round: Round, agent: str) -> None:
@@ -44,10 +45,13 @@ async def work(round: Round, agent: str) -> None:
     await restart_if_ordered(assignment)
     while assignment.ticket.at_work:
         try:
-            async with asyncio.TaskGroup() as tasks:
-                await _Launch(round, agent, await process.claim(round), tasks).run()
+            # The tasks end first, or one would take our killing of the agent for a crash.
+            async with AsyncExitStack() as stack, asyncio.TaskGroup() as tasks:
+                await _Launch(round, agent, await process.claim(round), tasks).run(stack)
         except* _Lost as lost:
-            faults += [each.blame for each in lost.exceptions if each.blame][:1]  # type: ignore[union-attr]
+            faults += [str(each) for each in lost.exceptions if str(each)][:1]
+        if (task := asyncio.current_task()) and task.cancelling():
+            raise asyncio.CancelledError  # A task group drops it in favour of its own errors.
         if len(faults) == MOST_FAILED_LAUNCHES:
             raise AgentProblem(faults[-1])
 
@@ -65,35 +69,45 @@ class _Launch:
         self._thinking = Thinking(round.assignment, self._recorder, self._wants_the_turn)
         self._report: tuple[ToolCall, tools.Report] | None = None
 
-    async def run(self) -> None:
+    async def run(self, stack: AsyncExitStack) -> None:
         """Never returns: when the round has ended, it is cancelled."""
-        round, key, tasks = self._round, secrets.token_hex(16), self._tasks
+        round, key, enter = self._round, secrets.token_hex(16), stack.enter_async_context
         directory = (await look(round)).head.strip()
-        async with AsyncExitStack() as stack:
-            listening = listen("127.0.0.1:0", "agent")
-            address = listening.getsockname()
-            model = self._thinking.model
-            gateway = Gateway(key, model, lambda r: tasks.create_task(self._thinking.complete(r)))
-            tasks.create_task(serve_http(gateway, listening))
-            enter = stack.enter_async_context
-            port = await enter(process.port_to(round, lambda: asyncio.open_connection(*address)))
-            ours = toolbox.Toolbox(key, tasks, self._use)
-            bridge = toolbox.bridge(await enter(process.port_to(round, ours.connect)), key)
-            traits = await self._assignment.models.traits()
-            traits = traits._replace(window=await self._assignment.window())
-            access = presets.Access(f"http://127.0.0.1:{port}/v1", key, model, traits)
-            launch = presets.launch(self._agent, access)
-            streams = await enter(process.running(round, self._job, launch))
-            talk = await enter(session.connected(self._agent, streams, self._recorder.note))
-            tasks.create_task(self._watch_process())
-            tasks.create_task(self._recorder.watch_files())
-            try:
-                await talk.begin(directory, [bridge])
-                await self._converse(talk)
-            except ConnectionError:
-                await asyncio.sleep(INTERRUPT_SECONDS)  # Its exit, which says more, comes first.
-                await self._assignment.ask(lambda hands: hands.wait(self._job, 0))
-                raise _Lost(endings.ended(self._agent, wire.Outcome("unknown"))) from None
+        access = await self._open_gateway(stack, key)
+        ours = toolbox.Toolbox(key, lambda call: self._spawn(self._use(call)))
+        bridge = toolbox.bridge(await enter(process.port_to(round, ours.connect)), key)
+        streams = await enter(
+            process.running(round, self._job, presets.launch(self._agent, access))
+        )
+        talk = await enter(session.connected(self._agent, streams, self._recorder.note))
+        self._spawn(self._watch_process())
+        self._spawn(self._recorder.watch_files())
+        try:
+            await talk.begin(directory, [bridge])
+            await self._converse(talk)
+        except ConnectionError:
+            await asyncio.sleep(INTERRUPT_SECONDS)  # Its exit, which says more, comes first.
+            await self._assignment.ask(lambda hands: hands.wait(self._job, 0))
+            raise _Lost(endings.ended(self._agent, wire.Outcome("unknown"))) from None
+
+    async def _open_gateway(self, stack: AsyncExitStack, key: str) -> presets.Access:
+        assignment, thinking = self._assignment, self._thinking
+        gateway = Gateway(key, thinking.model, lambda asked: self._spawn(thinking.complete(asked)))
+        listening = stack.enter_context(listen("127.0.0.1:0", "agent"))
+        self._spawn(serve_http(gateway, listening))
+        connect = partial(asyncio.open_connection, *listening.getsockname())
+        port = await stack.enter_async_context(process.port_to(self._round, connect))
+        traits = (await assignment.models.traits())._replace(window=await assignment.window())
+        return presets.Access(f"http://127.0.0.1:{port}/v1", key, thinking.model, traits)
+
+    def _spawn(self, work: Coroutine[Any, Any, _Result]) -> asyncio.Future[_Result]:
+        try:
+            return self._tasks.create_task(work)
+        except RuntimeError:  # The launch is ending, and the agent does not know yet.
+            work.close()
+            refused: asyncio.Future[_Result] = asyncio.Future()
+            refused.cancel()
+            return refused
 
     async def _watch_process(self) -> None:
         outcome = await jobs.outcome_of(self._assignment, self._job)

@@ -1,0 +1,28 @@
+"""Whether an agent starts and opens a session. It is given no prompt, and no model."""
+
+from collections.abc import Awaitable, Callable
+
+from contracts import runner as wire
+from services.executor.agents import endings, presets, session
+from services.executor.rounds import AgentProblem
+from services.runtime.model_provider import UNKNOWN_WINDOW, Traits
+from services.runtime.tunnels import Streams
+
+_NO_MODEL = presets.Access(
+    "http://gateway.invalid/v1", "none", "none", Traits(UNKNOWN_WINDOW, False, None)
+)
+
+
+def launch(agent: str) -> presets.Launch:
+    return presets.launch(agent, _NO_MODEL)
+
+
+async def greet(
+    agent: str, streams: Streams, directory: str, ended: Callable[[], Awaitable[wire.Outcome]]
+) -> str:
+    async with session.connected(agent, streams, lambda _: None) as talk:
+        try:
+            await talk.begin(directory, [])
+        except ConnectionError:
+            raise AgentProblem(endings.ended(agent, await ended())) from None
+    return f"{talk.introduction or 'Its agent'} opens a session in the sandbox."
