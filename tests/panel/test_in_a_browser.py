@@ -431,6 +431,20 @@ async def test_every_page_fits_a_phone_and_follows_its_language_and_colours(team
         assert page.url.endswith(f"/tickets/{fix}")
 
 
+async def test_an_open_page_is_answered_only_when_something_has_changed(team):
+    async with httpx.AsyncClient(base_url=team.url, trust_env=False, timeout=60) as client:
+        await client.get(f"/?token={team.token}")
+        for _ in range(2):
+            await team.system.services["panel"].reader.catch_up()
+            is_paused = team.system.state.paused
+            page = (await client.get("/")).text
+            mark = re.search('data-mark="(.*?)"', page)[1]
+            waiting = asyncio.create_task(client.get("/", headers={"X-Panel-After": mark}))
+            await client.get("/tickets")
+            await team.system.order("resume" if is_paused else "pause")
+            assert f'data-mark="{mark}"' not in (await waiting).text
+
+
 async def test_the_panel_works_without_javascript(team):
     async with team.visitor("/", java_script_enabled=False) as page:
         await button(page, "Pause all").click()

@@ -80,7 +80,9 @@ async function follow() {
     try {
       const address = dataset.follows === "page" ? location.href : "/count";
       const after = byId("offline").hidden ? dataset.mark : "";
-      const response = await fetch(address, { signal, headers: { "X-Panel-After": after } });
+      // Through the cache, Chromium would have a reload of this address wait behind this request.
+      const options = { signal, cache: "no-store", headers: { "X-Panel-After": after } };
+      const response = await fetch(address, options);
       if (response.status === 401) return location.reload();
       if (!response.ok) throw new Error(response.statusText);
       redraw(await response.text());
