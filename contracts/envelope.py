@@ -30,8 +30,11 @@ def _snake_case(class_name: str) -> str:
     return re.sub(r"(?<!^)(?=[A-Z])", "_", class_name).lower()
 
 
-class Value(Struct, frozen=True, omit_defaults=True):
-    """Stored without its defaults: class names, field names and defaults are all format."""
+class Value(Struct, frozen=True, omit_defaults=True, gc=False):
+    """Stored without its defaults: class names, field names and defaults are all format.
+
+    Frozen values form no cycles, so the garbage collector need not walk a long history of them.
+    """
 
 
 class Tagged(Value, frozen=True, tag_field="kind", tag=_snake_case):

@@ -42,6 +42,11 @@ def recall(connection: Connection, name: str, walls: Walls | None, offset: int =
     return (make and make(shelf, name, offset)) or event_cards.event(shelf, name, offset)
 
 
+def is_alias(name: str) -> bool:
+    """Whether only a look-up can tell which card it names."""
+    return links.is_link(name) or bool(_ISSUE.fullmatch(name))
+
+
 def _linked(shelf: Shelf, link: str) -> str:
     for page in links.pages_for(link):
         found = shelf.rows("SELECT id, thread, link FROM store.triggers WHERE page = ?", page)

@@ -20,8 +20,10 @@ from services.admin.metrics import Metrics
 from services.admin.restarts import Killed, keep_running
 from services.admin.roles import run_role
 from services.admin.upkeep import keep_expiring
+from services.runtime import snapshots
 from services.runtime.config import Config
 from services.runtime.connection import connected
+from services.runtime.reader import Reader
 from services.runtime.roster import Roster
 from services.runtime.settings import Settings
 
@@ -64,7 +66,7 @@ async def running(
         async with broker_for(config.settings) as connection, asyncio.TaskGroup() as tasks:
             supervisor = _Supervisor(config, roles, tell)
             await supervisor.roster.listen(connection)
-            started = [tasks.create_task(work) for work in supervisor.work()]
+            started = [tasks.create_task(work) for work in supervisor.work(connection)]
             await supervisor.all_ready.wait()
             yield connection
             for task in started:
@@ -81,11 +83,13 @@ class _Supervisor:
         self._roles = roles
         self._tell = tell
         self._metrics = Metrics(roles, self._present)
+        self._has_snapshot = asyncio.Event()
         self._were_ready: set[Role] = set()
         self._told: set[str] = set()
 
-    def work(self) -> list[Coroutine[Any, Any, None]]:
+    def work(self, connection: Client) -> list[Coroutine[Any, Any, None]]:
         work = [self._keep_looking(), self._explain_a_slow_start(), self._keep_expiring()]
+        work.append(self._read_the_log_once(connection))
         # Children first: they start on another core while this one imports.
         for role in sorted(self._roles, key=lambda role: role not in CHILDREN):
             run = partial(self._as_child if role in CHILDREN else self._as_task, role)
@@ -94,10 +98,19 @@ class _Supervisor:
             work.append(self._metrics.serve(address))
         return work
 
+    async def _read_the_log_once(self, connection: Client) -> None:
+        """Or each role would decode for itself all that came after the latest snapshot."""
+        path = snapshots.path_of(self._config.settings, "operator")
+        await Reader(connection, path).refresh_snapshot()
+        self._has_snapshot.set()
+
     async def _as_task(self, role: Role) -> None:
+        await self._has_snapshot.wait()
         await run_role(role, self._config, self._metrics.watch)
 
     async def _as_child(self, role: Role) -> None:
+        if role != "runner":
+            await self._has_snapshot.wait()
         command = (sys.executable, "-P", "-m", "services.cli", "serve", role, "--supervised")
         variables = environment.of_role(self._config.settings, role, os.environ)
         variables["SUPERAGENT_CONFIG"] = str(self._config.path)

@@ -1,5 +1,6 @@
 """The `superagent` command. Each command's module is imported only when it is called."""
 
+import gc
 import inspect
 import os
 import signal
@@ -100,6 +101,7 @@ def _launch(
 
 def main() -> None:
     """A command returns its exit status, or None for 0."""
+    gc.set_threshold(10_000)  # At the usual 700, a sixth of reading the log is collections.
     try:
         status = app.meta(print_error=False, exit_on_error=False, result_action="return_value")
         sys.stdout.flush()

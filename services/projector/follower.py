@@ -8,6 +8,7 @@ from nats.aio.client import Client
 
 from contracts.events import AnyEvent
 from projections.batch import Batch, Row
+from projections.freshness import Freshness
 from projections.rows import Projection
 from projections.store import Position
 from services.projector.keeper import Keeper
@@ -31,6 +32,7 @@ class Follower(Reader):
         super().__init__(connection, snapshots.path_of(settings, "projector"))
         self.is_current = False
         """Whether it has once reached the end of the log."""
+        self.freshness = Freshness()
         self._keeper = keeper
         self._is_writing = False
         self._scrubs = False
@@ -78,12 +80,12 @@ class Follower(Reader):
 
         await self.until(is_committed, seconds)
 
-    async def save_snapshot(self) -> None:
+    async def save_snapshot(self, unless_within: int = 0) -> None:
         """One that is ahead of the rows is of no use, and would replace one that is."""
         if self.is_current:
             await self.reach(self.applied, _SECONDS_FOR_LAST_ROWS)
         if self.committed >= self.applied:
-            await super().save_snapshot()
+            await super().save_snapshot(unless_within)
 
     async def _go_on(self) -> None:
         try:
@@ -105,6 +107,10 @@ class Follower(Reader):
         if stored.seq > self.committed:
             self._projection.add(stored.seq, event, self.state)
             self._events_waiting += 1
+            if self.is_current:
+                self.freshness.add(stored.seq, event, self.state)
+            else:
+                self.freshness.add_unseen(stored.seq)
 
     async def _hold_back(self) -> None:
         """One batch fills while the one before it is written."""
@@ -128,6 +134,7 @@ class Follower(Reader):
             self._is_urgent.clear()
             await self._reach_texts()
             await self._commit(batch, last)
+            self.freshness.committed(self.committed)
             self.wake()
 
     async def _commit(self, batch: Batch, last: Stored | None) -> None:

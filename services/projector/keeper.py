@@ -1,7 +1,8 @@
-"""Keeps DuckDB off the event loop: one thread for the store, others for the operator's queries."""
+"""Keeps DuckDB off the event loop: a thread for the store, one for cards, others for queries."""
 
 import asyncio
 import secrets
+import threading
 from collections.abc import AsyncIterator, Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -29,6 +30,9 @@ _Result = TypeVar("_Result")
 class Keeper:
     def __init__(self) -> None:
         self._thread = ThreadPoolExecutor(1, "store")
+        self._card_thread = ThreadPoolExecutor(1, "cards")
+        self._stays_open = threading.Lock()
+        """Held while a card is made, and while the file is closed or replaced."""
         self._query_threads = ThreadPoolExecutor(QUERIES_AT_ONCE, "query")
         self._store: Store | None = None
         self._running: set[Reading] = set()
@@ -48,14 +52,20 @@ class Keeper:
     async def close(self) -> None:
         await asyncio.wrap_future(self._thread.submit(self._close))
         self._thread.shutdown(wait=False)
+        self._card_thread.shutdown(wait=False)
         self._query_threads.shutdown(wait=False)
 
     async def recall(self, asked: Recall, texts: Texts | None) -> Card | None:
         """Without the broker's `texts`, a blob's card has no content."""
         offset = max(0, asked.offset)
-        card = await self._with_store(
-            lambda store: recall(store.connection, asked.id, asked.walls, offset)
-        )
+
+        def make() -> Card | None:
+            assert self._store, "opened first"
+            with self._stays_open, self._store.connection.cursor() as cursor:
+                cursor.begin()  # All of it from one commit.
+                return recall(cursor, asked.id, asked.walls, offset)
+
+        card = await asyncio.wrap_future(self._card_thread.submit(make))
         if card and card.kind == "blob" and texts:
             return await asyncio.to_thread(
                 with_content, card, await texts.get_blob(card.id), offset
@@ -86,7 +96,8 @@ class Keeper:
     async def clear(self) -> None:
         def clear(store: Store) -> None:
             self._end_queries()
-            store.clear()
+            with self._stays_open:
+                store.clear()
 
         await self._with_store(clear)
 
@@ -137,12 +148,14 @@ class Keeper:
     def _scrub(self, store: Store) -> None:
         if store.unscrubbed:
             self._end_queries()
-            store.scrub()
+            with self._stays_open:
+                store.scrub()
 
     def _close(self) -> None:
         self._end_queries()
         if self._store:
-            self._store.close()
+            with self._stays_open:
+                self._store.close()
 
     async def _with_store(self, work: Callable[[Store], _Result]) -> _Result:
         assert self._store, "opened first"

@@ -112,14 +112,22 @@ class Projector:
         with suppress(nats.errors.Error):
             await message.respond(msgspec.json.encode(answer))
 
-    async def _catch_up(self) -> None:
-        last = await streams.last_sequence(self._service.connection, streams.LOG)
-        await self._follower.reach(last, SECONDS_TO_CATCH_UP)
-        if (done := self._follower.committed) < last:
+    async def _catch_up(self, card: str = "") -> None:
+        """With the whole log, or with as much of it as bears on one card."""
+        follower = self._follower
+        last = needed = await streams.last_sequence(self._service.connection, streams.LOG)
+        if (
+            card
+            and follower.is_current
+            and await follower.until(lambda: follower.applied >= last, 1)
+        ):
+            needed = min(last, follower.freshness.needed_for(card))
+        await follower.reach(needed, SECONDS_TO_CATCH_UP)
+        if (done := follower.committed) < needed:
             raise _behind(done, last)
 
     async def _recall(self, question: Recall) -> Card | None:
-        await self._catch_up()
+        await self._catch_up(question.id)
         return await self._keeper.recall(question, self._service.texts)
 
     async def _search(self, question: Search) -> list[Hit]:

@@ -1,4 +1,4 @@
-"""The state for a command, which has none of its own: the projector's snapshot, read onwards."""
+"""The state for a command, which has none of its own: a service's snapshot, read onwards."""
 
 from collections.abc import AsyncGenerator
 from contextlib import aclosing

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
-from contextlib import aclosing, suppress
+from contextlib import aclosing
 from pathlib import Path
 
 from nats.aio.client import Client
@@ -33,13 +33,14 @@ class Reader:
         self._moved = asyncio.Event()
 
     async def load_snapshot(self, not_after: int | None = None) -> None:
-        snapshot = self._snapshot_path and snapshots.read(self._snapshot_path)
-        if not snapshot or (not_after is not None and snapshot.seq > not_after):
+        if self._snapshot_path is None:
             return
-        stored = await streams.fetch(self._connection, streams.LOG, snapshot.subject)
-        if stored == Stored(snapshot.seq, snapshot.subject, snapshot.event):
-            self.state, self._last = snapshot.state, stored
-            self.applied = self._saved = snapshot.seq
+        for snapshot in snapshots.newest_first(self._snapshot_path.parent, not_after):
+            last = snapshot.last
+            if await streams.fetch(self._connection, streams.LOG, last.subject) == last:
+                self.state, self._last = snapshot.state, last
+                self.applied = self._saved = last.seq
+                return
 
     async def run(self) -> None:
         async with aclosing(feed.follow(self._connection, streams.LOG, self.applied)) as batches:
@@ -49,16 +50,23 @@ class Reader:
                     await self.after_batch()
                 self.wake()
                 # Saving costs as much as the state is large, so a long catch-up saves rarely.
-                due = max(SNAPSHOT_EVERY_EVENTS, 20 * len(self.state.tickets))
+                due = max(SNAPSHOT_EVERY_EVENTS, 5 * len(self.state.tickets))
                 if self.applied - self._saved >= due:
-                    await self.save_snapshot()
+                    await self.save_snapshot(unless_within=due // 2)
 
-    async def save_snapshot(self) -> None:
+    async def save_snapshot(self, unless_within: int = 0) -> None:
         if self._snapshot_path and self._last and self.applied > self._saved:
-            data = snapshots.encode(snapshots.Snapshot(*self._last, self.state))
             self._saved = self.applied
-            with suppress(OSError):  # A full disk costs a slower start, no more.
-                await asyncio.to_thread(snapshots.write, self._snapshot_path, data)
+            snapshot = snapshots.Snapshot(self._last, self.state)
+            await snapshots.save(self._snapshot_path, snapshot, unless_within)
+
+    async def refresh_snapshot(self) -> None:
+        """Reads to the end of the log, so that whoever starts next need not."""
+        await self.load_snapshot()
+        async with aclosing(feed.read(self._connection, streams.LOG, self.applied)) as log:
+            async for stored in log:
+                self._apply([stored])
+        await self.save_snapshot()
 
     def wake(self) -> None:
         """Has everyone in `until` test their condition again."""

@@ -1,58 +1,102 @@
-"""How soon `up` is ready, and what it costs while nothing happens."""
+"""How soon `up` is ready, also on a long log, and what it costs while nothing happens."""
 
-import statistics
+import shutil
 import tempfile
 import time
 from pathlib import Path
 
 import psutil
 
-from tests.support.processes import started, wait_until
+from services.runtime import snapshots
+from services.sources.registry import open_config
+from tests.bench.long_log import LARGE, USUAL, with_log
+from tests.bench.report import Report
+from tests.executor.rig import FILES
+from tests.standins.model import ScriptedModel, shell
+from tests.support.processes import Process, superagent, wait_until
+from tests.support.repositories import make_repository
 from tests.support.system import write_config
 
-STARTS = 3
-IDLE_SECONDS = 30
+REPEATS = 3
+IDLE_SECONDS = 10
+_LONGEST_START_SECONDS = 900
 
 
-def cpu_seconds(process):
-    times = process.cpu_times()
-    return times.user + times.system + times.children_user + times.children_system
+def cpu_seconds_with_ended_children(process):
+    return sum(process.cpu_times()[:4])
 
 
-def label(process):
-    words = process.cmdline()
-    return words[words.index("serve") + 1] if "serve" in words else Path(words[0]).name
+def family(up):
+    return [psutil.Process(up.pid), *up.descendants()]
+
+
+def megabytes(up):
+    return sum(each.memory_full_info().pss for each in family(up)) / 1e6
+
+
+def seconds_until(up, words, began):
+    wait_until(lambda: words in up.output, _LONGEST_START_SECONDS, lambda: up.output)
+    return time.monotonic() - began
+
+
+def start(config):
+    """Seconds until it is ready, seconds until it can call a model, and megabytes by then."""
+    began = time.monotonic()
+    with Process(config, "up") as up:
+        ready = seconds_until(up, " is ready.", began)
+        able = seconds_until(up, "There is no key", began)  # Only litellm can tell.
+        held = megabytes(up)
+        up.stop()
+    return ready, able, held
+
+
+def starts(report, folder):
+    configs = {0: write_config(folder, {}), USUAL: with_log(USUAL), LARGE: with_log(LARGE)}
+    for config in configs.values():
+        start(config)  # Builds whatever of the projections and snapshots is missing.
+    rounds = [[start(config) for config in configs.values()] for _ in range(REPEATS)]
+    by_size = zip(configs, zip(*rounds, strict=True), strict=True)
+    ready, able, held = {}, {}, {}
+    for size, repeats in by_size:
+        ready[size], able[size], held[size] = zip(*repeats, strict=True)
+    for size in (USUAL, LARGE):
+        empty = ("empty", ready[0])
+        report.add(f"Start with {size:,} events", ready[size], "s", beside=empty, at_most=1.5)
+    report.add(f"Ready with {LARGE:,} events", ready[LARGE], "s", at_most=5)
+    report.add("Able to call a model, from an empty start", able[0], "s")
+    usual = (f"{USUAL:,} events", held[USUAL])
+    report.add(f"Memory at start, {LARGE:,} events", held[LARGE], "MB", beside=usual, at_most=10)
+    for size in (USUAL, LARGE):
+        shutil.rmtree(snapshots.path_of(open_config(configs[size]).settings, "router").parent)
+        report.add(f"Start with {size:,} events and no snapshot", start(configs[size])[:1], "s")
+
+
+def idle(report, folder):
+    forge = make_repository(folder / "origin", FILES)
+    with ScriptedModel(worker=[shell("echo 1 > new.txt"), "Done."]) as model:
+        repos = [{"name": "widgets", "forge": "local", "clone_url": str(forge)}]
+        config = write_config(folder, {"models": model.settings, "repos": repos})
+        with Process(config, "up") as up:
+            up.wait_for(" is ready.")
+            assert "Done." in superagent(config, "say", "Add a file", "--wait").stdout
+            time.sleep(5)
+            processes, calls, shares, held = family(up), len(model.requests), [], []
+            for _ in range(REPEATS):
+                before = sum(map(cpu_seconds_with_ended_children, processes))
+                time.sleep(IDLE_SECONDS)
+                used = sum(map(cpu_seconds_with_ended_children, processes)) - before
+                shares.append(100 * used / IDLE_SECONDS)
+                held.append(megabytes(up))
+            report.add("Idle after one ticket: memory of all processes", held, "MB", at_most=450)
+            report.add("Idle: share of one core", shares, "%", at_most=1)
+            report.add("Idle: model calls", [len(model.requests) - calls], at_most=0)
+            up.stop()
 
 
 def main():
-    with tempfile.TemporaryDirectory() as folder:
-        config, ready, loaded = write_config(Path(folder), {}), [], []
-        for start in range(STARTS):
-            began = time.monotonic()
-            with started(config, "up") as up:
-                ready.append(time.monotonic() - began)
-                # It can say so only once litellm is loaded.
-                wait_until(lambda: "There is no key" in up.output)
-                loaded.append(time.monotonic() - began)
-                if start == STARTS - 1:
-                    measure_idle(up)
-    print(f"ready in {statistics.median(ready):.2f} s (goal: under 5)")
-    print(f"able to call a model in {statistics.median(loaded):.2f} s")
-
-
-def measure_idle(up):
-    time.sleep(3)
-    processes = {"up": psutil.Process(up.pid)} | {label(each): each for each in up.descendants()}
-    before = {name: cpu_seconds(each) for name, each in processes.items()}
-    time.sleep(IDLE_SECONDS)
-    rows = {
-        name: (each.memory_full_info().pss / 1e6, (cpu_seconds(each) - before[name]) / IDLE_SECONDS)
-        for name, each in processes.items()
-    }
-    rows["all"] = tuple(map(sum, zip(*rows.values(), strict=True)))
-    for name, (megabytes, share) in rows.items():
-        print(f"{name:12} {megabytes:4.0f} MB PSS  {share:.2%} of a core")
-    print("goal: under 450 MB and 1%")
+    with Report("up") as report, tempfile.TemporaryDirectory() as folder:
+        starts(report, Path(folder) / "empty")
+        idle(report, Path(folder))
 
 
 if __name__ == "__main__":

@@ -107,6 +107,23 @@ async def test_a_snapshot_is_used_for_its_own_log_only(system, tmp_path):
         assert foreign.applied == 0
 
 
+async def test_roles_share_the_newest_snapshot_but_not_its_indexes(system, tmp_path):
+    log, _ = await system.as_role("ingest")
+    folder = tmp_path / "snapshots"
+    for name in ("older", "newer"):
+        await log.append(a_trigger())
+        await Reader(system.connection, folder / name).refresh_snapshot()
+    (folder / "torn").write_bytes((folder / "newer").read_bytes().replace(b" 2 ", b" 3 ", 1)[:60])
+
+    first, second, behind = (Reader(system.connection, folder / "own") for _ in range(3))
+    await first.load_snapshot()
+    first.state.unrouted.clear()
+    await second.load_snapshot()
+    await behind.load_snapshot(not_after=1)
+    assert (first.applied, second.applied, behind.applied) == (2, 2, 1)
+    assert (len(second.state.unrouted), len(behind.state.unrouted)) == (2, 1)
+
+
 async def test_what_is_said_becomes_a_redacted_trigger(system):
     await system.start("ingest")
     trigger = await system.say(f"/stop T-7 ghp_{'a1' * 18}", thread="main")

@@ -1,8 +1,14 @@
+from functools import reduce
+
 import pytest
 
 from contracts import steps, walls
 from contracts.cards import PAGE_CHARACTERS
+from contracts.evolve import evolve
+from contracts.state import State
 from contracts.triggers import Attachment
+from projections.freshness import Freshness
+from projections.recall import recall
 from tests.projector.rig import Rig, linked, spelled
 from tests.support.values import OUTSIDER, REPO
 
@@ -228,3 +234,33 @@ def test_better_matches_beyond_the_walls_crowd_out_none_within(rig):
         rig.history.say("kraken kraken", addressed="nobody", **PLACES["elsewhere"])
     assert own.id not in rig.found("kraken")
     assert rig.found("kraken", walls.Walls(repos=(REPO,))) == [own.id]
+
+
+def test_a_card_waits_for_each_event_that_changes_it(rig):
+    history = rig.history
+    request = history.say("Fix the login", **PLACES["forge"])
+    ticket = history.accept(request, "Login")
+    history.work(ticket, "first")
+    history.filter(history.say("Hello", addressed="nobody", **PLACES["group"]))
+    earlier = list(history.events)
+    rig.project()
+    history.work(ticket, "second")
+    history.filter(history.say("Lunch?", addressed="nobody", **PLACES["group"]))
+    later, state, freshness = list(history.events), reduce(evolve, earlier, State()), Freshness()
+    threads = [place["thread"] for place in PLACES.values()]
+    names = [ticket, "t-1", f"{REPO}#1", *threads, *history.texts, *(e.id for e in earlier + later)]
+    cards = {name: recall(rig.store.connection, name, None) for name in names}
+    for seq, event in enumerate(later, len(earlier) + 1):
+        freshness.add(seq, event, evolve(state, event))
+        history.events = [event]
+        rig.project()
+        before, cards = cards, {name: recall(rig.store.connection, name, None) for name in names}
+        # A text is there before the event that names it, but nobody has its id yet.
+        changed = [
+            n for n in names if cards[n] != before[n] and not (n[:3] == "tx-" and not before[n])
+        ]
+        assert {freshness.needed_for(name) for name in changed} == {seq}, event
+    assert freshness.needed_for(request.id) == 0
+    rig.erase(request.text)
+    freshness.add(99, history.events[-1], history.state)
+    assert freshness.needed_for(request.id) == 99
