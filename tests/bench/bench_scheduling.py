@@ -1,0 +1,134 @@
+"""Our scheduling beside three other designs, on one workload: see docs/benchmark-method.md."""
+
+import argparse
+import asyncio
+from collections import defaultdict
+from functools import partial
+
+from services.runtime import model_provider
+from services.runtime.settings import Models
+from tests.bench.report import Report, percentile
+from tests.bench.scheduling.baselines import OneConversation, ResidentRouter, simulate
+from tests.bench.scheduling.live import serving, without_direct_delivery
+from tests.bench.scheduling.workload import a_morning, quick_rounds
+
+PACE = 180
+RUSH = 10
+RUSH_PACE = 45
+
+
+async def run_seed(workload, slower):
+    """Ours and (c) run at the same time, a core each."""
+    rush, pace = workload.faster(RUSH), PACE / slower
+    found = {
+        "a": await asyncio.to_thread(simulate, OneConversation, workload),
+        "b": await asyncio.to_thread(simulate, ResidentRouter, workload),
+        "b in a rush": await asyncio.to_thread(simulate, ResidentRouter, rush),
+    }
+    both_are_warm = asyncio.Barrier(2)
+
+    async def live(name, workload):
+        async with serving(workload, pace) as run:
+            await both_are_warm.wait()
+            found[name] = await run.to_results()
+
+    await asyncio.gather(live("ours", workload), live("c", without_direct_delivery(workload)))
+    async with serving(rush, RUSH_PACE / slower) as run:
+        found["ours in a rush"] = await run.to_tickets()
+    return found
+
+
+def to_result(share, outcome, workload):
+    return percentile([outcome.to_result[work] for work in workload.completed], share) / 60
+
+
+def stretch(outcome, workload, overhead_times=1):
+    def seconds(work):
+        return outcome.to_result[work] + (overhead_times - 1) * outcome.overhead.get(work, 0)
+
+    return percentile([seconds(work) / workload.lengths[work] for work in workload.completed], 0.95)
+
+
+def added_delay(outcome, workload):
+    delays = [outcome.to_result[work] - workload.lengths[work] for work in workload.completed]
+    return percentile(delays, 0.95)
+
+
+def delay_around_worker(outcome, workload):
+    in_worker = simulate(ResidentRouter, workload).in_worker
+    return percentile([outcome.to_result[w] - in_worker[w] for w in workload.completed], 0.95)
+
+
+def to_ticket(outcome, _):
+    return percentile(outcome.to_ticket.values(), 0.95)
+
+
+def input_tokens(outcome, _):
+    return sum(usage["prompt_tokens"] for usage in outcome.router_calls) / 1000
+
+
+def cents(outcome, _):
+    cost = model_provider.traits(Models().router).cost
+    counts = ("prompt_tokens", "prompt_cache_hit_tokens", "completion_tokens")
+    return 100 * sum(cost(*map(usage.get, counts)) for usage in outcome.router_calls)
+
+
+def most_messages(outcome, _):
+    return max(outcome.messages.values())
+
+
+def overhead(share, outcome, _):
+    return 1000 * percentile(outcome.overhead.values(), share)
+
+
+def tabulate(report, runs, pace):
+    def add(figure, measure, unit, of="ours", beside=None, **goal):
+        def values(design):
+            return [measure(*run) for run in runs[design]]
+
+        if beside:
+            goal["beside"] = ("ours" if beside == "ours" else f"({beside[0]})", values(beside))
+        report.add(figure, values(of), unit, **goal)
+
+    p50, p95 = partial(to_result, 0.5), partial(to_result, 0.95)
+    add("The workload: p95 time to result of (a)", p95, "min", "a", "b")
+    add("p50 time to result", p50, "min", beside="b")
+    add("p95 time to result", p95, "min", beside="b")
+    add("p95 time to result over the work's own length", stretch, "×", at_most=1.05)
+    add(
+        f"The same, our overhead counted {pace:g} times", partial(stretch, overhead_times=pace), "×"
+    )
+    add("p95 added delay", added_delay, "s", beside="b", at_most=0.5)
+    add("The same without the worker's own model calls", delay_around_worker, "s", beside="b")
+    add("Router input tokens", input_tokens, "k", beside="b", at_most=0.2)
+    add("Router cost", cents, "cents", beside="b", at_most=0.5)
+    add("Router decisions of (c)", lambda outcome, _: outcome.decisions, "", "c", "ours")
+    add("Most messages to people in a round", most_messages, "", at_most=2)
+    add("The same in a quick round", most_messages, "", "uncompressed", at_most=1)
+    rushed = ("ours in a rush", "b in a rush")
+    add("p95 time to ticket at ten times the rate", to_ticket, "s", *rushed, at_most=0.5)
+    for share in (0.5, 0.95):
+        figure = f"Our overhead from request to result, uncompressed, p{100 * share:g}"
+        add(figure, partial(overhead, share), "ms", "uncompressed")
+
+
+async def main(seeds, requests, slower):
+    await model_provider.load()
+    runs = defaultdict(list)
+    with Report("scheduling") as report:
+        for seed in range(seeds):
+            workload = a_morning(seed, requests)
+            for design, outcome in (await run_seed(workload, slower)).items():
+                runs[design].append((outcome, workload))
+        workload = quick_rounds(0, requests // 2)
+        async with serving(workload, 1) as run:
+            runs["uncompressed"].append((await run.to_results(), workload))
+        await asyncio.to_thread(tabulate, report, runs, PACE / slower)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--seeds", type=int, default=5)
+    parser.add_argument("--requests", type=int, default=20, help="each brings 15 messages")
+    parser.add_argument("--slower", type=float, default=1, help="divides the clock's compression")
+    asyncio.run(main(**vars(parser.parse_args())))

@@ -1,0 +1,20 @@
+"""What one design made of one workload."""
+
+from dataclasses import dataclass, field
+
+
+@dataclass
+class Outcome:
+    """Times are scripted seconds since the request, by the work's number."""
+
+    to_ticket: dict = field(default_factory=dict)
+    to_result: dict = field(default_factory=dict)
+    in_worker: dict = field(default_factory=dict)
+    """From a baseline's worker's start to its report: the command and the worker's own calls."""
+    router_calls: list = field(default_factory=list)
+    """The usage of each."""
+    decisions: int = 0
+    overhead: dict = field(default_factory=dict)
+    """Real seconds before the result in which neither the model nor the command was busy."""
+    messages: dict = field(default_factory=dict)
+    """How many people got."""
