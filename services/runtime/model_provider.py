@@ -17,6 +17,7 @@ from services.runtime.redaction import redact, remember
 from services.runtime.settings import Model
 
 UNKNOWN_WINDOW = 128_000
+UNKNOWN_LONGEST_REPLY = 8_192
 _MILLION = 1_000_000
 _OVERFLOW = re.compile(r"context (length|window|size)|prompt is too long|too many tokens", re.I)
 _PREAMBLE = re.compile(r"^(litellm\.\w+: |\w+(Error|Exception)(:| -) )+")
@@ -46,6 +47,7 @@ class Traits(NamedTuple):
     sees_images: bool
     prices: tuple[float, float, float] | None
     """Dollars for one token of input, cached input and output."""
+    longest_reply: int = UNKNOWN_LONGEST_REPLY
 
     def cost(self, input_tokens: int, cached_tokens: int, output_tokens: int) -> float | None:
         if self.prices is None:
@@ -124,17 +126,20 @@ def traits(model: Model) -> Traits:
         window=model.window or known.get("max_input_tokens") or UNKNOWN_WINDOW,
         sees_images=bool(known.get("supports_vision")) if model.images is None else model.images,
         prices=prices,
+        longest_reply=known.get("max_output_tokens") or UNKNOWN_LONGEST_REPLY,
     )
 
 
-async def complete(model: Model, messages: Sequence[Message], tools: Sequence[Tool]) -> Completion:
+async def complete(
+    model: Model, messages: Sequence[Message], tools: Sequence[Tool], most_tokens: int | None = None
+) -> Completion:
     options: dict[str, Any] = {
         "model": model.name,
         "messages": _suited(model, messages),
         "tools": list(tools) or None,
         "api_base": model.api_base or None,
         "api_key": key_for(model),
-        "max_tokens": model.max_output_tokens,
+        "max_tokens": model.max_output_tokens or most_tokens,
         "reasoning_effort": model.reasoning_effort or None,
         "timeout": model.timeout_seconds,
         "max_retries": 0,

@@ -118,10 +118,12 @@ class Models:
         self, model: Model, call: CallBegun, messages: Sequence[Message], tools: Sequence[Tool]
     ) -> Answer:
         provider.key_for(model)  # Without a key there is no attempt to record.
-        call = await self.begin(model, call, estimate_tokens(messages, tools))
+        input_tokens = estimate_tokens(messages, tools)
+        most_tokens = self._affordable(model, call.ticket, input_tokens)
+        call = await self.begin(model, call, input_tokens)
         started = time.monotonic()
         try:
-            completion = await provider.complete(model, messages, tools)
+            completion = await provider.complete(model, messages, tools, most_tokens)
         except ModelProblem as problem:
             known = Completion(Reply(), 0, 0, 0) if problem.unbilled else Completion(Reply())
             await self.end(model, call, time.monotonic() - started, known, str(problem))
@@ -135,12 +137,21 @@ class Models:
         await self.end(model, call, time.monotonic() - started, completion)
         return Answer(call.id, completion.reply, completion.input_tokens)
 
+    def _affordable(self, model: Model, ticket: str, input_tokens: int) -> int | None:
+        """A limit on the reply, once a budget has no room for the longest that could come."""
+        traits, state, now = provider.traits(model), self._service.state, time.time()
+        most = longest = min(traits.longest_reply, traits.window - input_tokens)
+        while over_budget(state, ticket, _usage(model, input_tokens, most), now):
+            if most <= RESERVED_OUTPUT_TOKENS:
+                break
+            most = max(most // 2, RESERVED_OUTPUT_TOKENS)
+        return most if most < longest else None
+
     async def begin(self, model: Model, call: CallBegun, input_tokens: int) -> CallBegun:
         """Reserves budget for one attempt, or raises `OverBudget`."""
         service = self._service
         output_tokens = model.max_output_tokens or RESERVED_OUTPUT_TOKENS
-        cost = provider.traits(model).cost(input_tokens, 0, output_tokens)
-        wanted = Usage(input_tokens + output_tokens, cost or 0.0, 1)
+        wanted = _usage(model, input_tokens, output_tokens)
         if budget := over_budget(service.state, call.ticket, wanted, time.time()):
             raise OverBudget(budget)
         name = f"call-{secrets.token_hex(8)}"
@@ -170,6 +181,11 @@ class Models:
             error=error,
         )
         await self._service.append(ended)
+
+
+def _usage(model: Model, input_tokens: int, output_tokens: int) -> Usage:
+    cost = provider.traits(model).cost(input_tokens, 0, output_tokens)
+    return Usage(input_tokens + output_tokens, cost or 0.0, 1)
 
 
 def _with_fallbacks(model: Model | None) -> Iterator[Model]:

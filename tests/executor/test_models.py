@@ -102,6 +102,16 @@ async def test_promise_13_tokens_and_money_are_reserved_before_each_call(tmp_pat
         assert len([each for each in rig.system.of(CallBegun) if each.ticket]) == len(rig.calls)
 
 
+async def test_promise_13_a_reply_may_be_no_longer_than_what_is_left_of_the_budget(tmp_path):
+    budget = {"ticket": {"tokens": 7_000}}
+    async with working_without_recall(tmp_path, "Done.", budget=budget) as rig:
+        await rig.ask()
+        [begun] = [each for each in rig.system.of(CallBegun) if each.ticket]
+        [sent] = [each.body for each in rig.calls]
+        longest = sent.get("max_tokens") or sent.get("max_completion_tokens")
+        assert longest and begun.reserved.tokens - models.RESERVED_OUTPUT_TOKENS + longest <= 7_000
+
+
 @pytest.mark.parametrize(
     ("changes", "fault", "remedy"),
     [
