@@ -124,6 +124,10 @@ _WORDS: dict[str, tuple[str, str]] = {
         "You are over the limit on messages, so I have not read this one. Ask again in a minute.",
         "消息数量超出上限，这条消息未被处理。请一分钟后再提。",
     ),
+    "not_read": (
+        "I am not set up to work here. The operator can add `{scope}` to my configuration.",
+        "我还没有配置为在这里工作。管理员可以把 `{scope}` 加入配置。",
+    ),
     "no_ticket": ("No ticket follows this thread.", "这个话题还没有对应的工单。"),
     "no_such_ticket": ("I know of no such ticket here.", "这里没有这个工单。"),
     "dismissed": (

@@ -107,6 +107,14 @@ def standing(policy: Policy, trigger: Trigger) -> Standing:
     return "teammate" if actor.teammate else "outsider"
 
 
+def is_allowed_elsewhere(policy: Policy, trigger: Trigger) -> bool:
+    """Its author may start work, but not in this repository or chat."""
+    access, actor = policy.sources.get(trigger.source), trigger.actor
+    if access is None or access.scope(trigger.scope) or actor.bot:
+        return False
+    return is_listed(actor, access.allow)
+
+
 def mandate_stands(policy: Policy, mandate: Mandate, origin: Trigger, repo: str) -> bool:
     """Whether this policy would still grant the mandate."""
     access = policy.sources.get(origin.source)

@@ -6,7 +6,7 @@ from contracts.dispatches import Dispatched
 from contracts.effects import Effect, Settled
 from contracts.oversight import Commanded, Escalated
 from contracts.phrases import phrase
-from contracts.policy import standing
+from contracts.policy import is_allowed_elsewhere, standing
 from contracts.state import Duty
 from contracts.steps import Reported, Touched
 from contracts.triggers import Trigger
@@ -42,6 +42,8 @@ def decide(moment: Moment, duty: Duty) -> Dispatched:
 def _without_a_ticket(moment: Moment, duty: Duty, trigger: Trigger) -> Effect | None:
     name = ids.effect_id(trigger.id, duty.cause.kind)
     match duty.cause:
+        case Trigger(excess="") if is_allowed_elsewhere(moment.policy, trigger):
+            return reply(trigger, name, "problem", lead=phrase("not_read", scope=trigger.scope))
         case Trigger() if standing(moment.policy, trigger) != "allowed":
             return None
         case Trigger(excess="told"):

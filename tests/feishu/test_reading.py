@@ -86,6 +86,18 @@ async def test_what_is_not_for_the_agent_is_not_kept(feishu, team):
         assert elsewhere.id in team.problem
 
 
+async def test_promise_1_an_allowed_person_is_told_that_a_group_is_not_read(feishu, team):
+    elsewhere = feishu.group("Elsewhere", team.mia, team.pat)
+    roles = ("ingest", "router", "dispatcher", "courier")
+    async with team.running(roles, {"models": {}}, allow=[team.group.id]) as system:
+        for person in (team.guest, team.mia):
+            asked = await team.trigger(await feishu.say(elsewhere, person, "@superagent 修一下"))
+        await system.settled()
+        [told] = system.sent()
+        assert (told.anchor, told.lead.key, told.language) == (asked.anchor, "not_read", "zh")
+        assert not asked.text and not system.state.tickets
+
+
 async def test_topics_quotes_and_topics_on_our_own_replies_are_one_thread(feishu, team):
     topics = feishu.group("Topics", team.mia, mode="topic")
     async with team.running(chats=[{"id": team.group.id}, {"id": topics.id}]) as system:

@@ -42,10 +42,8 @@ class Health:
         self._report("unheard", "")
 
     def on_unlisted(self, mention: Message) -> None:
-        """The agent says nothing in such a group, so the operator is the one to be told."""
-        if mention.sender in self._app.section.allow:
-            problem = f"Someone asked in the Feishu chat `{mention.chat}`, which is not read"
-            self._report(mention.chat, f"{problem}: add it to [[feishu.chats]].")
+        problem = f"Someone asked in the Feishu chat `{mention.chat}`, which is not read"
+        self._report(mention.chat, f"{problem}: add it to [[feishu.chats]].")
 
     async def _scope_problem(self) -> str:
         try:

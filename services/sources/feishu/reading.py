@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Literal
 
 from cachetools import LRUCache
@@ -9,9 +10,11 @@ from msgspec.structs import replace
 
 import prompts
 from contracts import ids
+from contracts.policy import is_listed
 from contracts.tickets import Message as TicketMessage
 from contracts.triggers import Actor, Trigger
 from services.sources.feishu import content, gaps, places, wording
+from services.sources.feishu.api import Denied
 from services.sources.feishu.app import App
 from services.sources.feishu.deliveries import Delivery, Gap, Pressed, Recalled, Said
 from services.sources.feishu.health import Health
@@ -77,10 +80,8 @@ class Reading:
         trigger = await self._trigger(message, _addressee(message, bot_id))
         addressed = trigger.addressed == "agent"
         if not self._is_read(trigger):
-            if addressed:
-                self._health.on_unlisted(message)
             # Kept without its words, so that a late repeat cannot pass for a follow-up.
-            return [Incoming(trigger)]
+            return [await self._unlisted(trigger, message) if addressed else Incoming(trigger)]
         if await self._is_replay(message):
             return []
         trigger = replace(trigger, actor=await self._people.author(message, asking=addressed))
@@ -112,6 +113,16 @@ class Reading:
             anchor=str(Anchor.at(message)),
             link="" if message.direct else link + message.chat,
         )
+
+    async def _unlisted(self, trigger: Trigger, message: Message) -> Incoming:
+        """With what it takes to tell an allowed person why nothing happens in this group."""
+        with suppress(Denied):
+            if await self._people.is_colleague(message):
+                chats = await self._people.allowing_chats(message.sender, asking=False)
+                trigger = replace(trigger, actor=replace(trigger.actor, aliases=chats))
+        if is_listed(trigger.actor, self._app.section.allow):
+            self._health.on_unlisted(message)
+        return Incoming(trigger, prose=wording.inert(content.read(message).text))
 
     def _is_read(self, trigger: Trigger) -> bool:
         chat, state = self._app.section.chat(trigger.scope), self._intake.state
