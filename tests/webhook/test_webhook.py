@@ -14,6 +14,8 @@ import pytest
 from contracts.decisions import Decided, Delivered, Filtered
 from contracts.problems import Problem
 from contracts.triggers import Trigger
+from services.admin import erasing
+from services.runtime.texts import ERASED
 from services.sources.protocol import Outgoing, Refused, TryAgain, Uncertain
 from services.sources.registry import open_config, open_sources, secret_names
 from tests.executor.rig import FIX, VERIFY, working
@@ -141,6 +143,18 @@ async def test_only_what_is_signed_fresh_and_well_formed_is_taken_and_only_once(
         text = await system.texts.get(first.text)
         assert text.startswith("in <module> x") and text.endswith("characters left out]")
         assert (await system.texts.get(last.text), last.language) == ("坏了", "zh")
+
+
+async def test_a_redelivery_does_not_bring_back_a_text_that_has_expired(tmp_path):
+    async with running(tmp_path, {"repos": REPOS, "webhooks": [HOOK]}, ("ingest",)) as system:
+        body = {"text": "It broke", "thread": "t"}
+        await send(system, body)
+        [first] = await system.until(lambda: system.of(Trigger))
+        await erasing.remove(system.connection, erasing.Doomed([first.text]), expired=True)
+        await send(system, body)
+        await send(system, body, "m2")
+        await system.until(lambda: system.of(Trigger)[1:])
+        assert await system.texts.get(first.text) == ERASED
 
 
 async def test_without_a_secret_nothing_is_taken_and_without_a_rule_nothing_costs(

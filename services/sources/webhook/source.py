@@ -96,6 +96,8 @@ class WebhookSource(Source):
 
     async def complete(self, delivery: bytes, intake: Intake) -> list[Incoming]:
         trigger, text = msgspec.json.decode(delivery, type=tuple[Trigger, str])
+        if await intake.is_known(trigger.id):
+            return []  # Or a text that has expired would be stored again.
         return [Incoming(trigger, without_invisibles(text))]
 
     async def post(self, message: Outgoing) -> str:
