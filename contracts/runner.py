@@ -226,6 +226,7 @@ class Prepared(Message, frozen=True):
     behind_base: int = 0  # Commits of the base that the branch lacks
     pushed: tuple[str, ...] = ()  # "<id> <author>: <subject>" for each commit that people pushed
     unmerged: tuple[str, ...] = ()  # Refs with such commits that conflict; the worker must merge
+    rebase: str = ""  # What to run in place of that merge, if people rewrote such a ref
     stale: bool = False  # The forge did not answer, so only the local clone was read
     instructions: str = ""  # AGENTS.md
     skills: tuple[Skill, ...] = ()

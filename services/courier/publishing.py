@@ -56,7 +56,8 @@ async def _push(
     async with depot.bench(remote, order.change.base_branch, order.branch) as bench:
         is_there = bool(bench.pushed) and await bench.holds(bench.pushed, commit)
         if not is_there:
-            await _check(bench, order, repo, attempt.service.texts)
+            delivered = attempt.service.state.tickets[order.ticket].delivered
+            await _check(bench, order, repo, attempt.service.texts, delivered)
         pull = await _latest_pull(order, repo, forge)
         is_merged = pull is not None and pull.state == "merged" and pull.head == commit
         if not (is_there or is_merged):
@@ -75,7 +76,7 @@ async def _latest_pull(order: Publish, repo: Repo, forge: Forge) -> Pull | None:
     return pull
 
 
-async def _check(bench: Bench, order: Publish, repo: Repo, texts: Texts) -> None:
+async def _check(bench: Bench, order: Publish, repo: Repo, texts: Texts, delivered: str) -> None:
     commit = order.change.commit
     bundle = await texts.get_blob(order.change.bundle)
     if bundle is None:
@@ -83,6 +84,9 @@ async def _check(bench: Bench, order: Publish, repo: Repo, texts: Texts) -> None
     await bench.unpack(bundle, order.branch, commit)
     if bench.pushed and not await bench.holds(commit, bench.pushed):
         raise Halt("failed", "behind", f"`{order.branch}` has moved on to {bench.pushed[:7]}.")
+    was_rewritten = bench.pushed and delivered and not await bench.holds(bench.pushed, delivered)
+    if was_rewritten and await bench.holds(commit, delivered):
+        raise Halt("failed", "behind", f"People took {delivered[:7]} out of `{order.branch}`.")
     if places := await scan.find_secrets(bench, commit):
         raise Halt("failed", "secret", _listed(places))
     if not order.released:

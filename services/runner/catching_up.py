@@ -27,6 +27,7 @@ async def catch_up(
     news: tuple[str, ...] = ()
     unmerged: tuple[str, ...] = ()
     branch = f"refs/heads/{work.branch}"
+    record = record if tips.stale else replace(record, dropped="", onto="")
     for line in _lines(record, work, tips):
         dropped = None if tips.stale else await _dropped_tip(checkout, line, branch)
         if not dropped and await checkout.is_ancestor(line.tip, branch):
@@ -36,6 +37,8 @@ async def catch_up(
         # A worker that is looking at another commit is left there.
         if not (await checkout.is_on(work.branch) and await _take(checkout, line, dropped)):
             unmerged += (line.name,)
+            if dropped:
+                record = replace(record, dropped=dropped, onto=line.tip)
     base_moved = record.base_commit not in ("", tips.base_commit)
     if base_moved and not (tips.pushed or record.origin) and await checkout.is_on(work.branch):
         await checkout.follow(record.base_commit, tips.base_commit)

@@ -1,7 +1,9 @@
 """Git on a ticket's directory. All of it runs inside the sandbox, and no answer is trusted."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import IO
 
 from contracts import runner as wire
@@ -42,6 +44,12 @@ if [ ! -e $GIT_INDEX_FILE ] || [ .git/index -nt $GIT_INDEX_FILE ]; then
 fi
 git status --porcelain -z --no-renames --untracked-files=all | cut -z -c4- | head -c 200000
 git diff --name-only -z --no-renames "$1...HEAD"
+"""
+
+_DIFFERING = """
+export GIT_INDEX_FILE=.git/watched-index
+git diff --name-only -z --no-renames "$(git merge-base "$1" HEAD)"
+git ls-files -z --others --exclude-standard
 """
 
 # A merge that the worker began is never aborted.
@@ -163,7 +171,14 @@ class Checkout:
             listed = await self._run(_CHANGED, base, timeout_seconds=30)
         except ScriptFailed:
             return ()
-        return self._bounded(sorted(set(listed.split("\0"))))
+        counted = Counter(filter(None, listed.split("\0")))
+        if twice := [path for path, times in counted.items() if times > 1]:
+            # Committed, and changed since: perhaps back to what the base has.
+            with suppress(ScriptFailed):
+                differing = await self._run(_DIFFERING, base, timeout_seconds=30)
+                for path in set(twice) - set(differing.split("\0")):
+                    del counted[path]
+        return self._bounded(sorted(counted))
 
     async def files_between(self, base: str, commit: str) -> list[str]:
         script = 'git diff --name-only -z --no-renames "$1" "$2"'

@@ -91,6 +91,7 @@ class Directory:
                 behind_base=behind,
                 pushed=news,
                 unmerged=unmerged,
+                rebase=record.rebase,
                 stale=tips.stale,
                 instructions=told.instructions,
                 skills=await guidance.offer_skills(sandbox, told),
@@ -111,6 +112,9 @@ class Directory:
             checkout = Checkout(sandbox)
             try:
                 done = await checkout.commit(work, record.branch, record.base_commit)
+                if record.dropped and await checkout.is_ancestor(record.dropped):
+                    reason = f"The branch has commits that people took out: run `{record.rebase}`."
+                    raise Refusal("unfinished", reason)
                 if record.pushed and not await checkout.is_ancestor(record.pushed):
                     reason = f"The branch lacks commits of origin/{record.branch}: merge that."
                     raise Refusal("unfinished", reason)

@@ -24,4 +24,12 @@ class Record(msgspec.Struct, frozen=True):
     taken: str = ""
     """The latest such tip that the directory has taken in."""
     committed: str = ""
+    dropped: str = ""
+    """A commit that people took out by force, and the branch still had when the round began."""
+    onto: str = ""
+    """The tip that they left in its place."""
     installed: Installed = Installed()
+
+    @property
+    def rebase(self) -> str:
+        return self.dropped and f"git rebase --onto {self.onto} {self.dropped}"

@@ -108,6 +108,16 @@ async def test_promise_09_nothing_is_force_pushed(office, origin):
     assert git(origin, "show", f"{ticket.branch}:theirs.py") == "mine"
 
 
+async def test_a_push_does_not_bring_back_what_a_person_took_out_meanwhile(office, origin):
+    ticket, clone = await begin(office, origin)
+    kept = commit(clone, {"app.py": "two\n"})
+    commit(clone, {"unwanted": "1"})
+    await office.publish(ticket, clone)
+    git(origin, "branch", "-f", ticket.branch, kept)
+    commit(clone, {"app.py": "three\n"})
+    assert ((await office.publish(ticket, clone)).reason, tip(origin, ticket)) == ("behind", kept)
+
+
 async def test_promise_08_no_secret_enters_a_pushed_commit(office, origin):
     configured = "an unpatterned credential 4711"
     redaction.remember(configured)

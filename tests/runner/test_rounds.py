@@ -88,6 +88,28 @@ async def test_what_a_person_took_out_by_force_does_not_come_back(tmp_path):
         assert prepared.changed_files == ("wanted",)
 
 
+async def test_work_that_cannot_be_replayed_after_a_forced_push_is_not_merged_either(tmp_path):
+    async with rig(tmp_path) as at:
+        worker = await at.prepared()
+        first = await changed_and_delivered(at, worker, "echo 1 > unwanted")
+        as_person(at, worker.branch, {"wanted": "1"}, amend=True)
+        await worker.output("echo More >> README.md")
+        await worker.begin(last_commit=first.commit, delivered=first.commit)
+        await worker.output(f"git commit -qam More; git merge origin/{worker.branch}")
+        with pytest.raises(RunnerRefused, match="took out") as refusal:
+            await worker.save()
+        await worker.output("git reset -q --hard HEAD^; " + str(refusal.value).split("`")[1])
+        assert (await worker.save()).files == ("README.md", "wanted")
+
+
+async def test_a_change_that_was_committed_and_undone_is_not_listed(tmp_path):
+    async with rig(tmp_path) as at:
+        worker = await at.prepared()
+        await worker.output("echo 1 | tee gone kept >> app.py; git add .; git commit -qm All")
+        undone = await worker.run("rm gone; echo 2 > kept; git show HEAD^:app.py > app.py; >new")
+        assert undone.changed_files == ("kept", "new")
+
+
 async def test_the_base_is_fresh_each_round_and_a_conflict_with_it_can_be_merged(tmp_path):
     async with rig(tmp_path) as at:
         worker = await at.prepared()

@@ -1,5 +1,6 @@
 """Every secret here is a decoy that the test plants, and every port is the test's own."""
 
+import asyncio
 import shlex
 import shutil
 from pathlib import Path
@@ -46,7 +47,7 @@ async def test_promise_8_no_secret_is_within_reach_of_a_sandbox(tmp_path, monkey
     mounts = [str(tmp_path / "system")]
     shared = plant(tmp_path / "system/shared", "for all")
     decoys.append(plant(tmp_path / "system/.env"))
-    async with rig(tmp_path, runner={"mounts": mounts}, roles=("runner",)) as at:
+    async with rig(tmp_path, runner={"mounts": mounts}, roles=("runner", "panel")) as at:
         state = at.system.settings.state
         other = await at.prepared("T-2")
         await other.output(f"echo {DECOY} | tee secret /tmp/secret > ~/secret")
@@ -64,10 +65,14 @@ async def test_promise_8_no_secret_is_within_reach_of_a_sandbox(tmp_path, monkey
             assert path.read_text().strip() == DECOY
             assert isinstance(await worker.read(str(path)), wire.FileProblem)
 
-        port = urlsplit(url_file(at.system.settings).read_text()).port
-        assert "refused" in (await worker.run(f"exec 3<>/dev/tcp/127.0.0.1/{port}")).head
-        by_proxy = await worker.run(f"curl -fsS --noproxy '' http://127.0.0.1:{port}/")
-        assert (by_proxy.passed, by_proxy.refused_hosts) == (False, (f"127.0.0.1:{port}",))
+        panel = f"http://{at.system.settings.panel.listen}"
+        for url in (url_file(at.system.settings).read_text(), panel):
+            port = urlsplit(url).port
+            _, from_outside = await asyncio.open_connection("127.0.0.1", port)
+            from_outside.close()
+            assert "refused" in (await worker.run(f"exec 3<>/dev/tcp/127.0.0.1/{port}")).head
+            by_proxy = await worker.run(f"curl -fsS --noproxy '' http://127.0.0.1:{port}/")
+            assert (by_proxy.passed, by_proxy.refused_hosts) == (False, (f"127.0.0.1:{port}",))
 
 
 async def test_promise_8_the_forges_token_reaches_neither_the_sandbox_nor_the_disk(
