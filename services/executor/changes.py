@@ -26,8 +26,11 @@ async def make(round: Round, job: str, report: tools.Report) -> steps.Change | N
         committed = await round.use(lambda hands: hands.commit(f"{job}-commit", work))
     finally:
         await assignment.hands.acknowledge(f"{job}-commit")  # Committing again does no harm.
-    if not is_new(assignment.ticket, committed):
-        return None
+    is_fresh = is_new(assignment.ticket, committed)
+    if not is_fresh:
+        if not _would_finish_a_draft(assignment.ticket, report, committed):
+            return None
+        round.object_once("draft", said("draft_stands"))
     if not report.message.strip():
         raise Objection(refusal("unexplained_change", files=committed.files))
     await results.store_files(assignment, committed.files)
@@ -60,6 +63,13 @@ async def make(round: Round, job: str, report: tools.Report) -> steps.Change | N
         diff=await texts.put(committed.diff),
         passed_commands=await texts.put("\n".join(" ".join(c.splitlines()) for c in passed)),
     )
+
+
+def _would_finish_a_draft(ticket: Ticket, report: tools.Report, committed: wire.Committed) -> bool:
+    is_draft = bool(ticket.publish and ticket.publish.draft)
+    is_open = ticket.pull is not None and ticket.pull.state == "open"
+    says_ready = report.state == "ready" and bool(report.message.strip())
+    return is_draft and is_open and says_ready and bool(committed.bundle_bytes)
 
 
 def _passes(verified: wire.Verified) -> bool:

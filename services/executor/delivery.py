@@ -64,15 +64,15 @@ async def _wait(round: Round, report: tools.Report, saw: int) -> None:
     if transcript.delegates:  # They call the model, so the ticket keeps its slot.
         await assignment.until(lambda: has_news() or assignment.is_called)
         raise Objection(Result(said("news")))
-    if not (ticket.jobs or report.minutes or report.ticket or has_news()):
+    is_idle = not (ticket.jobs or report.minutes or report.ticket or has_news())
+    if is_idle:
         round.object_once("idle", said("nothing_to_wait_for"))
         if not report.message.strip():
             raise Objection(refusal("needs_message"))
     until = time.time() + report.minutes * 60 if report.minutes else 0.0
     words = await _words(round, report)
-    if not await round.end(
-        has_news, state="waiting", until=until, waits_for=report.ticket, **words
-    ):
+    state = "question" if is_idle else "waiting"  # Only a person can end such a wait.
+    if not await round.end(has_news, state=state, until=until, waits_for=report.ticket, **words):
         raise Objection(Result(said("news")))
 
 

@@ -104,7 +104,8 @@ async def _message(assignment: Assignment, each: Input, room: int, question: str
     trigger, texts = message.trigger, assignment.texts
     text = clipped(await texts.get(trigger.text), room, trigger.id)
     context = clipped(await texts.get(trigger.context), room // 2, trigger.context)
-    instructs = message.wakes and message.standing != "outsider"
+    # What follows `/retry` wakes nothing by itself, yet it is meant for the worker.
+    instructs = bool(message.wakes or trigger.command) and message.standing != "outsider"
     return prompts.render(
         "worker/message",
         trigger=trigger,

@@ -234,3 +234,28 @@ async def test_a_persons_commit_is_kept_and_a_follow_up_after_the_merge_opens_a_
     _, second = repo.pulls
     assert f"/pull/{second.number}" in reply and [path for *_, path in second.files] == ["app.py"]
     assert list(system.state.tickets) == ["T-1"]
+
+
+async def test_a_draft_becomes_ready_without_a_commit_but_not_by_an_aside(
+    tmp_path, hub, repo, model
+):
+    model.worker = [
+        shell("echo four >> app.py"),
+        report("blocked", "The key is missing."),
+        report("ready", "It is called KEY."),
+        report("blocked", "It is called KEY."),
+        *[report("ready", "Then it is finished.")] * 2,
+    ]
+    async with on_github(tmp_path, hub, settings(model), repo={"verify": "true"}) as system:
+        issue = repo.open_issue("alice", "It stops at three", "@superagent fix this")
+        await system.until(lambda: issue.said_by(AGENT))
+        [pull] = repo.pulls
+        head = pull.head_sha
+        issue.comment("alice", "Which key?")
+        await system.until(lambda: len(issue.said_by(AGENT)) == 2)
+        assert pull.draft and system.stage("T-1") == "held"
+
+        issue.comment("alice", "I have set it.")
+        await system.until(lambda: len(issue.said_by(AGENT)) == 3)
+        assert (pull.draft, pull.head_sha, system.stage("T-1")) == (False, head, "review")
+        assert "not finished" not in pull.body
