@@ -12,7 +12,9 @@ from faststream.nats.message import NatsMessage
 from nats.aio.msg import Msg
 from nats.js.api import ConsumerConfig
 
+from contracts import ids
 from services.runtime import streams
+from services.runtime.connection import inbox_prefix, login
 from services.runtime.service import Service
 from services.sources.protocol import TryAgain
 
@@ -82,12 +84,22 @@ class Inbox:
             "inbox.>",
             queue="ingest",
             stream=JStream(streams.INBOX, declare=False),
-            config=ConsumerConfig(ack_wait=_ACK_SECONDS, max_ack_pending=_MOST_HELD),
+            config=ConsumerConfig(
+                ack_wait=_ACK_SECONDS,
+                max_ack_pending=_MOST_HELD,
+                deliver_subject=self._shared_subject(),
+            ),
             ack_policy=AckPolicy.MANUAL,
             decoder=whole,
             no_reply=True,
         )(take)
         self._service.spawn(self._keep_holding())
+
+    def _shared_subject(self) -> str:
+        """The same for every replica: of two that start at once, each creates the consumer, and
+        one would hear nothing. No other role can guess it, and so have its own bytes sent there."""
+        own = login(self._service.settings, "ingest")
+        return f"{inbox_prefix(own.user)}.{ids.digest('deliveries', own.password)}"
 
     async def _give_way(self) -> None:
         """In a burst, acknowledging comes first: a sender that times out may never send again.
