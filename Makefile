@@ -21,7 +21,7 @@ INSTALL := $(if $(shell uv --version 2>/dev/null),\
 LOCK := uv pip compile -q pyproject.toml --universal --python-version 3.11 --generate-hashes \
 	--no-header --no-annotate --group build
 
-.PHONY: run install test lint format bench bench-docs requirements system-to-run system-to-test
+.PHONY: sample run install test lint format bench bench-docs requirements system-to-run system-to-test
 
 run: install
 	@if [ -e superagent.toml ] || [ -n "$$SUPERAGENT_CONFIG" ]; \
@@ -50,6 +50,10 @@ bench: system-to-run .venv/.requirements-dev tests/node_modules/.installed $(DSH
 # Writes the latest figures into docs/performance.md and its chart.
 bench-docs: .venv/.requirements-dev
 	$(BIN)/python -m tests.bench.publish
+
+# The stored log of the present format: see docs/upgrading.md.
+sample: system-to-run .venv/.requirements-dev tests/node_modules/.installed
+	$(BIN)/python -m tests.deploy.record_sample
 
 # After a change to the dependencies in pyproject.toml. Needs uv.
 requirements:
