@@ -88,5 +88,5 @@ class Assignment:
             await self.until(lambda: working.done() or condition())
         finally:
             working.cancel()
-            await asyncio.wait([working])
+            await asyncio.gather(working, return_exceptions=True)  # It passes a cancellation on.
         return None if working.cancelled() else working.result()

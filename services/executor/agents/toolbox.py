@@ -1,6 +1,7 @@
 """Our tools as an MCP server, over stdio, which is the one transport that every agent has."""
 
 import asyncio
+import base64
 import secrets
 import socket
 from collections.abc import Callable
@@ -12,11 +13,13 @@ import msgspec
 from acp import schema
 from acp.connection import Connection
 
+import prompts
 from services import VERSION
 from services.executor import tools
-from services.executor.agents.words import SERVER, told
+from services.executor.agents.words import SERVER
 from services.executor.results import Result
 from services.runtime.model_messages import ToolCall
+from services.runtime.texts import Texts
 from services.runtime.tunnels import Streams
 
 OFFERED = {name: tools.WORKER[name] for name in ("report", "recall", "search", "hand_back")}
@@ -35,9 +38,12 @@ def bridge(port: int, key: str) -> schema.McpServerStdio:
 
 
 class Toolbox:
-    def __init__(self, key: str, use: Callable[[ToolCall], asyncio.Future[Result]]) -> None:
+    def __init__(
+        self, key: str, texts: Texts, use: Callable[[ToolCall], asyncio.Future[Result]]
+    ) -> None:
         """Whoever owns the tasks of `use` also gets their exceptions."""
         self._greeting = f"{key}\n".encode()
+        self._texts = texts
         self._use = use
         self._serving: set[asyncio.Task[None]] = set()
 
@@ -75,17 +81,23 @@ class Toolbox:
                 await asyncio.wait([using := self._use(call)])
                 if using.cancelled() or using.exception():
                     raise acp.RequestError.internal_error()
-                result = using.result()
-                return {
-                    "content": [{"type": "text", "text": result.text}],
-                    "isError": result.failed,
-                }
+                return await self._spelled(using.result())
         if is_notification or method == "ping":
             return {}
         raise acp.RequestError.method_not_found(method)
 
+    async def _spelled(self, result: Result) -> object:
+        content = [{"type": "text", "text": result.text}]
+        for image in result.images:
+            if data := await self._texts.get_blob(image.blob):
+                encoded = base64.b64encode(data).decode()
+                content.append({"type": "image", "data": encoded, "mimeType": image.media_type})
+        return {"content": content, "isError": result.failed}
+
 
 def _described(name: str) -> dict[str, object]:
     offer = tools.offer(name)["function"]
-    description = told("report") if name == "report" else offer["description"]
+    description = offer["description"]
+    if name == "report":
+        description = prompts.passage("worker/tools", name, has_jobs=False)
     return {"name": name, "description": description, "inputSchema": offer["parameters"]}

@@ -74,7 +74,9 @@ class _Launch:
         round, key, enter = self._round, secrets.token_hex(16), stack.enter_async_context
         directory = (await look(round)).head.strip()
         access = await self._open_gateway(stack, key)
-        ours = toolbox.Toolbox(key, lambda call: self._spawn(self._use(call)))
+        ours = toolbox.Toolbox(
+            key, self._assignment.texts, lambda call: self._spawn(self._use(call))
+        )
         bridge = toolbox.bridge(await enter(process.port_to(round, ours.connect)), key)
         streams = await enter(
             process.running(round, self._job, presets.launch(self._agent, access))
