@@ -150,7 +150,7 @@ async def test_doctor_names_what_is_wrong_and_writes_nothing(tmp_path, hub, repo
     assert not hub.write_times
     async with opened(tmp_path, hub, allow=[AGENT]) as source:
         [finding] = await source.check()
-    assert not finding.ok and "an account or App of its own" in finding.detail
+    assert not finding.ok and "an account of its own" in finding.detail
     async with opened(tmp_path, hub, app_id=1) as source:
         [finding] = await source.check()
     assert not finding.ok and "github.app_id" in finding.detail
