@@ -24,6 +24,7 @@ _WORDS: dict[str, tuple[str, str]] = {
     "latest_round": ("Latest update", "最近更新"),
     "cut_short": ("(Cut short. The panel has all of it.)", "（内容过长，已截断。全文见面板。）"),
     "duplicate": ("(A duplicate, withdrawn.)", "（重复内容，已撤回。）"),
+    "ci_failed_at": ("CI failed at {commit}", "CI 在 {commit} 失败"),
     "pictures_in_panel": (
         "Pictures ({count}) cannot be attached here: see {ticket} in the panel.",
         "此处无法附加图片（{count} 张），请在面板中查看 {ticket}。",

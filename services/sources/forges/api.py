@@ -74,11 +74,11 @@ class Api:
             await self.http.aclose()
 
     async def get(self, repo: str, path: str, shape: type[_T], **query: Any) -> _T:
-        found, _ = await self._page(repo, self._address(repo, path, query), shape)
+        found, _ = await self._page(repo, self.address(repo, path, query), shape)
         return found
 
     async def pages(self, repo: str, path: str, shape: type[_T], **query: Any) -> AsyncIterator[_T]:
-        address = self._address(repo, path, {**self.paging, **query})
+        address = self.address(repo, path, {**self.paging, **query})
         while address:
             page, following = await self._page(repo, address, shape)
             yield page
@@ -114,11 +114,10 @@ class Api:
         headers: Mapping[str, str] | None = None,
         writes: bool = False,
     ) -> httpx.Response:
-        address = self._address(repo, path, {})
+        address = self.address(repo, path, {})
         for is_retry in (False, True):
-            token = await self.credential.token(repo)
             sent = {"accept": "application/json", **(headers or {})}
-            sent |= {"authorization": f"Bearer {token}"} if token else {}
+            sent |= await self.authorization(repo)
             request = self.http.build_request(method, address, json=body, headers=sent)
             reply = await self._send(request, writes)
             if reply.status_code != 401 or is_retry or not self.credential.forget(repo):
@@ -127,6 +126,10 @@ class Api:
             raise self._failure(reply, repo, writes)
         return reply
 
+    async def authorization(self, repo: str) -> dict[str, str]:
+        token = await self.credential.token(repo)
+        return {"authorization": f"Bearer {token}"} if token else {}
+
     def decode(self, content: bytes, shape: type[_T]) -> _T:
         try:
             return msgspec.json.decode(content, type=shape)
@@ -134,7 +137,7 @@ class Api:
             problem = f"{self.url} does not answer as {self._forge} does ({error}): check api_url."
             raise TryAgain(problem) from error
 
-    def _address(self, repo: str, path: str, query: Mapping[str, Any]) -> str:
+    def address(self, repo: str, path: str, query: Mapping[str, Any]) -> str:
         if "://" not in path:
             path = self.url + (
                 path if path.startswith("/") else f"/repos/{repo}/{path}".rstrip("/")
@@ -193,6 +196,8 @@ class Api:
             remedy = "ask again in another conversation"
         elif status == 404:
             remedy = f"check that it still exists, and that the agent's account can see {repo}"
+        elif "required scope" in said:
+            remedy = "create a token with that scope, and restart"
         elif status == 403:
             remedy = f"give the agent's account or App that permission on {repo}"
         else:

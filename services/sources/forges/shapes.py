@@ -37,6 +37,10 @@ class Repository(Struct, frozen=True, kw_only=True):
     allow_merge_commit: bool = True
 
 
+class Upload(Struct, frozen=True):
+    name: str
+
+
 class Written(Struct, frozen=True, kw_only=True, omit_defaults=True):
     id: int
     node_id: str = ""
@@ -45,6 +49,8 @@ class Written(Struct, frozen=True, kw_only=True, omit_defaults=True):
     html_url: str = ""
     created_at: datetime = LONG_AGO
     updated_at: datetime = LONG_AGO
+    assets: tuple[Upload, ...] | None = None
+    """Gitea lists them, since its words need not link to them."""
 
     @property
     def author(self) -> User:

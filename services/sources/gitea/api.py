@@ -1,0 +1,47 @@
+"""Gitea's REST API, and its lists, most of which do not link to their next page."""
+
+import itertools
+from typing import Any, Protocol, TypeVar
+
+from services.sources.forges.api import Api, Credential
+from services.sources.gitea.settings import GiteaSection
+
+PAGE_SIZE = 50
+
+
+class _Identified(Protocol):
+    @property
+    def id(self) -> int: ...
+
+
+_T = TypeVar("_T")
+_Item = TypeVar("_Item", bound=_Identified)
+
+
+class _Api(Api):
+    def decode(self, content: bytes, shape: type[_T]) -> _T:
+        """Some lists are `null` when they are empty."""
+        return super().decode(b"[]" if content.strip() == b"null" else content, shape)
+
+
+def open_api(section: GiteaSection, credential: Credential) -> Api:
+    return _Api("Gitea", section.rest_url, credential, {"limit": PAGE_SIZE})
+
+
+async def listed(
+    api: Api, repo: str, path: str, shape: type[list[_Item]], *, counts: bool = True, **query: Any
+) -> list[_Item]:
+    """All of a list, by id. `counts` says whether its `X-Total-Count` is that of the whole.
+
+    Asked for no page, some lists come whole and others give their first page, by version.
+    """
+    found: dict[int, _Item] = {}
+    for page in itertools.count(1):
+        asked = {**query, **api.paging, **({"page": page} if page > 1 else {})}
+        reply = await api.request("GET", repo, api.address(repo, path, asked))
+        before = len(found)
+        found |= {item.id: item for item in api.decode(reply.content, shape)}
+        total = reply.headers.get("x-total-count", "")
+        if len(found) == before or (counts and total.isdecimal() and len(found) >= int(total)):
+            break
+    return [found[key] for key in sorted(found)]

@@ -1,0 +1,34 @@
+"""What `doctor` and `init` check against Gitea. Nothing here writes."""
+
+from services.runtime.settings import Repo
+from services.sources.forges.api import Api
+from services.sources.forges.checkup import Checkup, require_repository
+from services.sources.forges.markdown import handles_in
+from services.sources.forges.shapes import Repository, User
+from services.sources.gitea.site import Gitea
+from services.sources.protocol import Refused
+
+
+class _Features(Repository, frozen=True, kw_only=True):
+    has_pull_requests: bool = True
+    object_format_name: str = "sha1"
+
+
+async def require_access(api: Api, me: User, repo: str) -> Repository:
+    if handles_in(f"@{me.login}") != [me.login.lower()]:
+        raise Refused(f"A mention of {me.login} is not recognised: rename it without the dot.")
+    await require_repository(api, repo)
+    found = await api.get(repo, "", _Features)
+    if not found.has_pull_requests:
+        raise Refused(f"{repo} takes no pull requests: switch them on in its settings.")
+    if found.object_format_name != "sha1":
+        raise Refused(f"{repo} uses SHA-256 commit ids, which the agent cannot deliver to.")
+    return found
+
+
+class GiteaCheckup(Checkup[Gitea]):
+    async def _require(self, repo: Repo) -> Repository:
+        found = await require_access(self._site.api, await self._site.me(repo.name), repo.name)
+        if doubt := await self._site.doubt(repo.name):
+            raise Refused(doubt)
+        return found

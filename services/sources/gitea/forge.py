@@ -1,0 +1,102 @@
+"""Pull requests and merging."""
+
+from contextlib import suppress
+from urllib.parse import quote
+
+from contracts.triggers import Pull
+from services.runtime.settings import Repo
+from services.sources.forges import pull_body
+from services.sources.forges.api import Denied
+from services.sources.forges.forge import HostedForge
+from services.sources.forges.places import Place
+from services.sources.forges.shapes import PullRequest, Repository
+from services.sources.gitea.api import listed
+from services.sources.gitea.shapes import DRAFT, DRAFT_PREFIX, GiteaPull
+from services.sources.gitea.site import Gitea
+from services.sources.protocol import Proposal, TryAgain
+
+_RECENTLY_CLOSED = 10
+_MAX_TITLE_CHARACTERS = 255
+_TEMPLATES = [
+    f"{folder}{name}.md"
+    for folder in ("", ".forgejo/", ".gitea/", ".github/")
+    for name in ("PULL_REQUEST_TEMPLATE", "pull_request_template")
+]
+_PASSING = ("try again later", "out of date")
+
+
+class _Merging(Repository, frozen=True, kw_only=True):
+    default_merge_style: str = "merge"
+
+
+class GiteaForge(HostedForge[Gitea]):
+    draft_prefix = DRAFT_PREFIX
+
+    async def pull(self, repo: Repo, branch: str) -> Pull | None:
+        """Gitea cannot list by branch, and its look-up by branch gives any one of several."""
+        api, name = self._api, repo.name
+        own = {"poster": (await self._site.me(name)).login}
+        found = await listed(api, name, "pulls", list[GiteaPull], counts=True, state="open", **own)
+        if pull := self._latest_of(repo, branch, [each.plain() for each in found]):
+            return pull
+        recent = {"state": "closed", "sort": "recentupdate", "limit": _RECENTLY_CLOSED}
+        found = await api.get(name, "pulls", list[GiteaPull], **recent, **own)
+        base = repo.base or (await self._site.repository(name)).default_branch
+        try:
+            found.append(await api.get(name, f"pulls/{quote(base, '')}/{quote(branch)}", GiteaPull))
+        except Denied as denial:
+            if denial.status != 404:
+                raise
+        return self._latest_of(repo, branch, [each.plain() for each in found])
+
+    async def merge(self, repo: Repo, pull: Pull) -> None:
+        await self.merger(repo.name)
+        allowed = await self._merging.get(repo.name, "", _Merging)
+        style = "squash" if allowed.allow_squash_merge else allowed.default_merge_style
+        how = {"Do": style, "head_commit_id": pull.head}
+        try:
+            await self._merging.write(
+                "POST", repo.name, f"pulls/{pull.number}/merge", object, **how
+            )
+        except Denied as denial:
+            if any(words in denial.said for words in _PASSING):  # All is checked again.
+                raise TryAgain(str(denial)) from denial
+            raise
+
+    async def _open(self, repo: Repo, proposal: Proposal) -> PullRequest:
+        link, template = await self._link(repo, proposal), await self._template(repo.name)
+        fields = {
+            "head": proposal.branch,
+            "base": proposal.base,
+            "title": _titled(proposal.title, proposal),
+            "body": pull_body.first(proposal, link, template),
+        }
+        try:
+            return await self._api.write("POST", repo.name, "pulls", GiteaPull, **fields)
+        except Denied as denial:
+            twin = await self.pull(repo, proposal.branch) if denial.status == 409 else None
+            if not (twin and twin.state == "open"):
+                raise
+            return await self._update(Place(repo.name, twin.number), proposal)
+
+    async def _update(self, place: Place, proposal: Proposal) -> PullRequest:
+        found = await self._site.pull(place)
+        body, prefix = found.body or "", DRAFT.match(found.title)
+        title = found.title[prefix.end() if prefix else 0 :]
+        title = proposal.title if pull_body.has_new_title(body, proposal) else title
+        fields = {"title": _titled(title, proposal), "body": pull_body.updated(body, proposal)}
+        if fields == {"title": found.title, "body": body}:
+            return found
+        path = f"pulls/{place.number}"
+        return await self._api.write("PATCH", place.repo, path, GiteaPull, **fields)
+
+    async def _template(self, repo: str) -> str:
+        for path in _TEMPLATES:
+            with suppress(Denied):
+                reply = await self._api.request("GET", repo, f"raw/{path}")
+                return reply.content.decode("utf-8-sig", "replace")
+        return ""
+
+
+def _titled(title: str, proposal: Proposal) -> str:
+    return f"{DRAFT_PREFIX if proposal.draft else ''}{title}"[:_MAX_TITLE_CHARACTERS]

@@ -1,0 +1,19 @@
+import pytest
+
+from tests.gitea.people import new_repository
+from tests.gitea.server import serve_gitea
+
+
+@pytest.fixture(scope="session")
+def gitea_server():
+    with serve_gitea() as server:
+        yield server
+
+
+@pytest.fixture
+async def gitea(gitea_server, monkeypatch):
+    """A repository of this test's own in a real Gitea, with the agent's variables set."""
+    async with new_repository(gitea_server) as repo:
+        for name, value in repo.environment.items():
+            monkeypatch.setenv(name, value)
+        yield repo

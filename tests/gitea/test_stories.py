@@ -1,0 +1,127 @@
+"""The whole system against a real Gitea, from an issue to its merge."""
+
+import re
+
+import pytest
+
+from contracts.effects import Merge
+from contracts.triggers import Trigger
+from services.sources.gitea import site
+from tests.gitea.people import eventually
+from tests.gitea.rig import on_gitea
+from tests.gitea.server import AGENT, MERGER, ROOT
+from tests.standins.model import ScriptedModel, decide, report, shell
+
+WORKFLOW = "on: pull_request\njobs:\n  test:\n    runs-on: any\n    steps:\n      - run: pytest\n"
+
+
+@pytest.fixture
+def model():
+    with ScriptedModel() as model:
+        model.router = decide("accept", title="Count on")
+        yield model
+
+
+def settings(model):
+    return {
+        "models": model.settings,
+        "workers": {"job_after_seconds": 30, "confirm_after_seconds": 600},
+        "courier": {"retry_seconds": 0.2},
+    }
+
+
+async def delivered(system, after=""):
+    """The next commit, once the ticket rests on it."""
+
+    def resting():
+        ticket = system.state.tickets.get("T-1")
+        is_resting = ticket and ticket.stage == "review" and not system.state.outbox
+        return is_resting and ticket.delivered != after and ticket.delivered
+
+    return await system.until(resting)
+
+
+def answer_the_review(request):
+    comments = re.findall(r"\[comment (\d+) on app.py:(\d+)", request.text)
+    remarks = [{"comment": each, "text": f"Done at {line}."} for each, line in comments]
+    return report("ready", "Both are done.", remarks=remarks)
+
+
+@pytest.mark.parametrize("route", ["webhooks", "polling"])
+async def test_from_an_issue_through_red_ci_and_a_review_to_the_merge(
+    tmp_path, gitea, model, route
+):
+    model.worker = [
+        shell("echo fuor >> app.py") + report("ready", "Added four."),
+        shell("sed -i s/fuor/four/ app.py") + report("ready", "Spelled it right."),
+        shell("echo five >> app.py"),
+        answer_the_review,
+    ]
+    webhooks = route == "webhooks"  # A private repository's logs need them.
+    await gitea.call(ROOT, "PATCH", "", private=webhooks)
+    await gitea.commit(
+        "alice", {"app.py": "one\ntwo\nthree\n", ".gitea/workflows/ci.yml": WORKFLOW}
+    )
+    async with on_gitea(
+        tmp_path, gitea, settings(model), webhooks=webhooks, repo={"auto_merge": True}
+    ) as system:
+        issue = await gitea.open_issue("alice", "It stops at three", "@superagent count on")
+        first = await delivered(system)
+        [pull] = await gitea.get("pulls")
+        number = pull["number"]
+        assert [each["login"] for each in pull["requested_reviewers"]] == ["alice"]
+        [reaction] = await gitea.get(f"issues/{issue}/reactions")
+        assert (reaction["user"]["login"], reaction["content"]) == (AGENT, "eyes")
+
+        await gitea.fail_a_job("collected 2 items\nAssertionError: 'fuor' != 'four'")
+        second = await delivered(system, first)
+        assert "'fuor' != 'four'" in model.requests[-1].news
+
+        comments = [("app.py", 2, "Keep this."), ("app.py", 4, "Add five.")]
+        await gitea.review("bob", number, "REQUEST_CHANGES", "Nearly.", comments)
+        third = await delivered(system, second)
+
+        await gitea.review("bob", number, "APPROVED")
+        await system.until(lambda: system.ordered(Merge))
+        await system.settled()
+        assert not (await gitea.get(f"pulls/{number}"))["merged"], "no check has passed yet"
+        [waiting] = await eventually(lambda: gitea.get(f"statuses/{third}"))
+        await gitea.set_status(third, "success", waiting["context"])
+        await system.until(lambda: system.stage("T-1") == "done")
+        await system.settled()
+
+    async def is_closed():
+        return (await gitea.get(f"issues/{issue}"))["state"] == "closed"
+
+    await eventually(is_closed)
+    [pull] = await gitea.get("pulls?state=all")
+    assert pull["merged_by"]["login"] == MERGER
+    assert await gitea.get("raw/app.py") == "one\ntwo\nthree\nfour\nfive\n"
+    [result] = await gitea.said_by(AGENT, issue)
+    assert pull["html_url"] in result and not await gitea.said_by(AGENT, number)
+    [(summary, replies)] = await gitea.reviews_by(AGENT, number)
+    assert "Both are done." in summary
+    assert replies == [("app.py", 2, "Done at 2."), ("app.py", 4, "Done at 4.")]
+    assert [request.role for request in model.requests] == ["router", *["worker"] * 4]
+    assert gitea.environment["GITEA_TOKEN"] not in repr([each.body for each in model.requests])
+
+
+async def test_a_conflict_is_merged_in_once_and_closing_the_pull_request_drops_the_ticket(
+    tmp_path, gitea, model, monkeypatch
+):
+    monkeypatch.setattr(site, "SECONDS_TO_BELIEVE_A_CONFLICT", 0.5)
+    merge = "git merge origin/main; echo both > app.py; git commit -am 'Merge main'"
+    model.worker = [
+        shell("echo ours > app.py") + report("ready", "Changed it."),
+        shell(merge) + report("ready", "Merged."),
+    ]
+    await gitea.commit("alice", {"app.py": "one\n"})
+    async with on_gitea(tmp_path, gitea, settings(model), webhooks=False) as system:
+        await gitea.open_issue("alice", "Change it", assignees=[AGENT])
+        first = await delivered(system)
+        await gitea.commit("bob", {"app.py": "theirs\n"})
+        second = await delivered(system, first)
+        assert await gitea.get(f"raw/app.py?ref={second}") == "both\n"
+        await gitea.call("alice", "PATCH", "pulls/2", state="closed")
+        await system.until(lambda: system.stage("T-1") == "dropped")
+    assert [each.head for each in system.of(Trigger) if each.what == "conflict"] == [first]
