@@ -1,16 +1,18 @@
-"""A burst of GitHub webhooks, beside a bare receiver that only verifies and appends.
+"""GitHub webhooks into the real `up`, beside a bare receiver that only verifies and appends.
 
-Ingest answers first and makes the triggers afterwards, so "done" is the rate that it can keep up.
+Ingest answers first and makes the triggers afterwards, so both rates are measured.
 """
 
 import asyncio
 import hmac
+import itertools
 import json
 import re
 import statistics
 import sys
 import tempfile
 import time
+from contextlib import AsyncExitStack
 from pathlib import Path
 
 import psutil
@@ -18,21 +20,28 @@ import uvloop
 from starlette.responses import Response
 from starlette.routing import Route, Router
 
-from services.admin.broker import embedded_broker
+from contracts.cards import Query
 from services.runtime.connection import connected
 from services.runtime.http import listen, serve_http
+from services.runtime.recall import query
 from services.runtime.settings import host_and_port
 from services.sources.registry import open_config
+from tests.bench.history import History
+from tests.bench.report import Report, cpu_seconds, seconds_for
 from tests.standins.github import Hub, serve_github
 from tests.standins.github.webhooks import signed
 from tests.support.github import github_environment, github_settings
-from tests.support.processes import started
+from tests.support.processes import Process
 from tests.support.system import free_address, write_config
 
-WEBHOOKS = 3_000
+WEBHOOKS = 2_000
 CONNECTIONS = 32
 THREADS = 200
-ROUNDS = 3
+PEOPLE = 100
+"""Enough that nobody reaches ingest's limit for one person."""
+REPEATS = 5
+STEADY_RATE = 1_000
+STEADY_SECONDS = 20
 SUBJECT = "$JS.BARE"  # Among those that the operator may publish on.
 
 
@@ -54,12 +63,16 @@ async def bare_receiver(config, address):
         await serve_http(Router([Route("/hooks/github", receive, methods=["POST"])]), listening)
 
 
-def requests(example, first_id):
-    """Teammates' comments, each new, in GitHub's own payload of about 14 KB."""
-    for number in range(first_id, first_id + WEBHOOKS):
+def comments(example):
+    """Each new, and addressed to nobody, in GitHub's own payload of about 14 KB."""
+    words = History()
+    for number in itertools.count(10**6):
+        person = number % PEOPLE
+        user = example["sender"] | {"id": 10**6 + person, "login": f"person{person}"}
         payload = example | {
             "issue": example["issue"] | {"number": 1 + number % THREADS},
-            "comment": example["comment"] | {"id": number},
+            "comment": example["comment"] | {"id": number, "user": user, "body": words.sentence()},
+            "sender": user,
         }
         delivery = signed("issue_comment", payload, Hub.webhook_secret)
         headers = delivery.headers | {"host": "localhost", "content-length": len(delivery.body)}
@@ -67,11 +80,15 @@ def requests(example, first_id):
         yield f"POST /hooks/github HTTP/1.1\r\n{head}\r\n".encode() + delivery.body
 
 
-async def send_all(address, waiting):
+async def send_all(address, requests, rate=float("inf")):
+    waiting, began = enumerate(requests), time.perf_counter()
+
     async def send():
         reader, writer = await asyncio.open_connection(*host_and_port(address))
-        while waiting:
-            writer.write(waiting.pop())
+        for number, request in waiting:
+            if (early := began + number / rate - time.perf_counter()) > 0:
+                await asyncio.sleep(early)
+            writer.write(request)
             head = await reader.readuntil(b"\r\n\r\n")
             assert head.startswith(b"HTTP/1.1 202"), head
             await reader.readexactly(int(re.search(rb"content-length: (\d+)", head)[1]))
@@ -80,62 +97,98 @@ async def send_all(address, waiting):
     await asyncio.gather(*(send() for _ in range(CONNECTIONS)))
 
 
-async def measure(address, pid, waiting, is_done):
-    """A second: answered, and completed. Then milliseconds of processor time an answer."""
-    process, began = psutil.Process(pid), time.perf_counter()
-    before = sum(process.cpu_times()[:2])
-    await send_all(address, waiting)
-    answered, spent = time.perf_counter() - began, sum(process.cpu_times()[:2]) - before
-    while not await is_done():
-        await asyncio.sleep(0.02)
-    completed = time.perf_counter() - began
-    return WEBHOOKS / answered, WEBHOOKS / completed, spent * 1000 / WEBHOOKS
+class Flood:
+    def __init__(self, connection, address, example):
+        self._connection, self._address = connection, address
+        self._comments, self._made = comments(example), 0
+
+    def make(self, count):
+        self._made += count
+        return list(itertools.islice(self._comments, count))
+
+    async def through(self):
+        """How many triggers SQL shows as judged by the gate."""
+        sql = Query("SELECT count(*) FROM triggers WHERE disposition = 'filtered'")
+        [page] = [each async for each in query(self._connection, sql)]
+        return page.rows[0][0]
+
+    async def drain(self):
+        async with asyncio.timeout(600):
+            while (left := self._made - await self.through()) > 0:
+                await asyncio.sleep(min(1, left / 10_000))
+
+    async def burst(self, requests):
+        """A second: acknowledged, and through."""
+        answering = await seconds_for(send_all(self._address, requests))
+        return len(requests) / answering, len(requests) / (answering + await seconds_for(self.drain()))
+
+    async def steady(self):
+        """Second by second, how many seconds' worth of what is due is not through yet."""
+        before, requests = self._made, self.make(STEADY_RATE * STEADY_SECONDS)
+        began, lags = time.perf_counter(), []
+        sending = asyncio.create_task(send_all(self._address, requests, STEADY_RATE))
+        for second in range(1, STEADY_SECONDS + 1):
+            await asyncio.sleep(began + second - time.perf_counter())
+            done = await self.through() - before
+            lags.append(time.perf_counter() - began - done / STEADY_RATE)
+        await sending
+        await self.drain()
+        return lags
 
 
-async def compare(hub, config, example):
-    settings, address = open_config(config).settings, free_address()
-    command = (sys.executable, "-m", __spec__.name, config, address)
-    bare = await asyncio.create_subprocess_exec(*command, stdout=asyncio.subprocess.PIPE)
-    starting = started(config, "serve", "ingest", env=github_environment(hub))
-    ingest = await asyncio.to_thread(starting.__enter__)
-    receivers = {"bare": (address, bare.pid), "ingest": (settings.ingest.listen, ingest.pid)}
-    results = {name: [] for name in receivers}
-    try:
+async def compare(report, flood, bare_address, up):
+    await flood.burst(flood.make(PEOPLE))  # Each person's permission is looked up once.
+    memory = {}
+    for count, repeats in ((WEBHOOKS, REPEATS), (10 * WEBHOOKS, 1)):
+        bare, ours, used = [], [], []
+        for _ in range(repeats):
+            requests = flood.make(count)
+            bare.append(count / await seconds_for(send_all(bare_address, requests)))
+            before = cpu_seconds(up)
+            ours.append(await flood.burst(requests))
+            used.append(1000 * (cpu_seconds(up) - before) / count)
+        answered, through = zip(*ours, strict=True)
+        figure, baseline = f"Webhooks acknowledged, {count:,} at once", ("bare receiver", bare)
+        report.add(figure, answered, "/s", beside=baseline, at_least=0.6)
+        figure = f"Triggers through gate and projection, {count:,} at once"
+        report.add(figure, through, "/s", at_least=1_000)
+        report.add("Processor time of `up` for each of them", used, "ms")
+        memory[count] = [up.memory_info().rss / 1e6]
+    usual = (f"{WEBHOOKS:,} at once", memory[WEBHOOKS])
+    figure = "Memory of `up` after ten times the burst"
+    report.add(figure, memory[10 * WEBHOOKS], "MB", beside=usual, at_most=10)
+    lags, quarter = await flood.steady(), STEADY_SECONDS // 4
+    steady = f"at a steady {STEADY_RATE:,} webhooks a second"
+    report.add(f"Lag {steady}", lags, "s")
+    grown = statistics.median(lags[-quarter:]) - statistics.median(lags[:quarter])
+    report.add(f"Growth of that lag in {STEADY_SECONDS} s", [max(0, grown)], "s", at_most=0.1)
+
+
+async def measure(report, folder):
+    async with serve_github(folder) as hub, AsyncExitStack() as stack:
+        issue = hub.create_repo("acme/widgets").open_issue("alice", "It crashes", "Always.")
+        issue.comment("alice", "I see it too.")
+        example = json.loads(hub.webhooks.deliveries[-1].body)
+        hub.advance(1)
+        config = write_config(folder, github_settings(hub, poll_seconds=3600))
+        up = stack.enter_context(Process(config, "up", env=github_environment(hub)))
+        for words in (" is ready.", "There is no key"):  # The second: litellm has loaded.
+            await asyncio.to_thread(up.wait_for, words)
+        settings, address = open_config(config).settings, free_address()
+        command = (sys.executable, "-m", __spec__.name, config, address)
+        bare = await asyncio.create_subprocess_exec(*command, stdout=asyncio.subprocess.PIPE)
+        stack.push_async_callback(bare.wait)
+        stack.callback(bare.kill)
         await bare.stdout.readline()
-        async with connected(settings, lasting=True) as connection:
-
-            async def is_done():
-                return not (await connection.jetstream().stream_info("INBOX")).state.messages
-
-            for number in range(ROUNDS):
-                batch = list(requests(example, (number + 1) * WEBHOOKS))
-                for name, (where, pid) in receivers.items():
-                    results[name].append(await measure(where, pid, list(batch), is_done))
-    finally:
-        bare.kill()
-        starting.__exit__(None, None, None)
-        await bare.wait()
-    return {
-        name: list(map(statistics.median, zip(*rows, strict=True)))
-        for name, rows in results.items()
-    }
+        connection = await stack.enter_async_context(connected(settings, lasting=True))
+        flood = Flood(connection, settings.ingest.listen, example)
+        await compare(report, flood, address, psutil.Process(up.pid))
 
 
-async def main():
-    with tempfile.TemporaryDirectory() as folder:
-        async with serve_github(Path(folder)) as hub:
-            issue = hub.create_repo("acme/widgets").open_issue("alice", "It crashes", "Always.")
-            issue.comment("alice", "I see it too, on `main`. The log is above.")
-            example = json.loads(hub.webhooks.deliveries[-1].body)
-            config = write_config(Path(folder), github_settings(hub))
-            async with embedded_broker(open_config(config).settings):
-                results = await compare(hub, config, example)
-    for name, (answered, completed, cpu) in results.items():
-        print(
-            f"{name:7} {answered:6,.0f}/s answered {completed:6,.0f}/s done {cpu:5.2f} ms CPU each"
-        )
-    print(f"ingest answers at {results['ingest'][0] / results['bare'][0]:.0%} of bare (goal: 60%)")
+def main():
+    with Report("webhooks") as report, tempfile.TemporaryDirectory() as folder:
+        uvloop.run(measure(report, Path(folder)))
 
 
 if __name__ == "__main__":
-    uvloop.run(bare_receiver(*sys.argv[1:]) if sys.argv[1:] else main())
+    uvloop.run(bare_receiver(*sys.argv[1:])) if sys.argv[1:] else main()
