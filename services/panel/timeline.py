@@ -110,7 +110,7 @@ async def _withheld(board: Board, delivered: list[Row]) -> set[str]:
 
 def _is_public(entry: Entry, withheld: set[str]) -> bool:
     is_sent = entry.facts.get("state", "sent") == "sent"
-    return is_sent and withheld.isdisjoint((entry.id, getattr(entry.of, "thread", "")))
+    return is_sent and withheld.isdisjoint(getattr(entry.of, key, "") for key in ("id", "thread"))
 
 
 async def _texts(board: Board, found: list[Any]) -> dict[str, str]:
@@ -160,7 +160,8 @@ class _Teller:
         trigger, decision = self._related.get(row["trigger"]), self._related.get(row["decision"])
         if isinstance(trigger, Trigger) and isinstance(decision, (Decided, Delivered)):
             facts = {"role": row["role"], "standing": decision.standing}
-            self.entries.append(Entry(trigger.id, "trigger", trigger.time, trigger, facts))
+            name = f"{decision.id}-{trigger.id}"  # One that was handed back may come again.
+            self.entries.append(Entry(name, "trigger", trigger.time, trigger, facts))
             if isinstance(decision, Decided) and row["role"] != "context":
                 self.entries.append(Entry(decision.id, "decision", decision.time, decision))
 

@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 import jinja2
 from markupsafe import Markup
 from starlette.datastructures import FormData
-from starlette.requests import Request
+from starlette.requests import ClientDisconnect, Request
 from starlette.responses import HTMLResponse, JSONResponse, RedirectResponse, Response
 
 from contracts import ids
@@ -99,7 +99,9 @@ class Visit:
                 moved = await self.service.reader.until(
                     lambda: mark() != seen, _SECONDS_BETWEEN_LOOKS
                 )
-                if moved or await self.request.is_disconnected():
+                if await self.request.is_disconnected():
+                    raise ClientDisconnect
+                if moved:
                     break
         self._mark = mark()
 

@@ -1,12 +1,18 @@
 """Every service, the GitHub stand-in, a scripted model and Chromium."""
 
+import asyncio
 import shutil
 from contextlib import asynccontextmanager
 
 from playwright.async_api import async_playwright, expect
 
 from contracts.decisions import Decided
+from services.admin import credentials
+from services.admin.roles import run_role
+from services.runtime.connection import runner_user
 from services.runtime.panel_link import known_token
+from services.runtime.settings import Settings
+from services.sources.registry import open_config
 from tests.standins.github import serve_github
 from tests.standins.model import ScriptedModel, decide, report
 from tests.support.github import on_github
@@ -66,6 +72,17 @@ class Team:
         await self.until(lambda: self.system.stage(ticket) == stage)
 
     @asynccontextmanager
+    async def spare_runner(self):
+        file = self.system.config_path.with_name("spare.toml")
+        file.write_text(f'{self.system.config_path.read_text()}\n[runner]\nname = "spare"\n')
+        running = asyncio.create_task(run_role("runner", open_config(file)))
+        try:
+            yield
+        finally:
+            running.cancel()
+            await asyncio.wait([running])
+
+    @asynccontextmanager
     async def visitor(self, path=None, **options):
         """A page, signed in if a path is given. It may break no rule and reach no other host."""
         context = await self.browser.new_context(base_url=self.url, **options)
@@ -87,6 +104,7 @@ class Team:
 @asynccontextmanager
 async def a_team(folder, roles=(*SPINE, "panel")):
     address = free_address()
+    credentials.password(Settings(state_dir=str(folder / "state")), runner_user("spare"))
     with ScriptedModel() as model:
         settings = {
             "models": model.settings,

@@ -14,6 +14,7 @@ from playwright.async_api import expect
 
 from contracts.decisions import Decided
 from contracts.oversight import Commanded, Parked
+from services.runtime.connection import PASSWORD_ENV, password_file, url_file
 from tests.panel.rig import RULE, a_team
 from tests.standins.model import call, decide, report, shell
 from tests.support.processes import superagent
@@ -58,17 +59,24 @@ async def page(team):
 async def settings_file(team):
     file, version = team.system.config_path, team.system.state.policy.version
     original = file.read_text()
+    services = team.system.services.values()
+    workers = team.system.settings.workers
     yield file
     file.write_text(original)
     await team.until(lambda: team.system.state.policy.version == version)
+    await team.until(lambda: all(each.settings.workers == workers for each in services))
 
 
 def button(within, name):
     return within.get_by_role("button", name=name, exact=True)
 
 
-async def test_the_printed_link_signs_in_and_nothing_else_does(team):
-    printed = await asyncio.to_thread(superagent, team.system.config_path, "panel")
+async def test_the_printed_link_signs_in_and_nothing_else_does(team, tmp_path):
+    settings, elsewhere = team.system.settings, tmp_path / "superagent.toml"
+    broker = url_file(settings).read_text()
+    elsewhere.write_text(f'state_dir = "empty"\n[broker]\nurl = "{broker}"\n')
+    operator = {PASSWORD_ENV: password_file(settings, "operator").read_text()}
+    printed = await asyncio.to_thread(superagent, elsewhere, "panel", env=operator)
     async with team.visitor() as page:
         assert (await page.goto("/tickets")).status == 401
         await expect(page.get_by_role("alert")).to_contain_text("superagent panel")
@@ -220,15 +228,21 @@ async def test_a_ticket_tells_its_whole_story_in_order(page, fix):
     await expect(page.locator("pre.box")).to_contain_text("only-the-worker-saw-42")
 
 
-async def test_a_worker_is_written_to_stopped_and_retried_from_its_page(team, page):
+async def test_a_ticket_is_hurried_written_to_stopped_and_retried(team, page, settings_file):
     may_go_on = threading.Event()
 
     def slowly(request):
         may_go_on.wait(90)
         return report("ready", "Both are done.")
 
+    team.system.configure(workers={"slots": 1, "confirm_after_seconds": 600})
+    await team.until(lambda: team.system.services["dispatcher"].settings.workers.slots == 1)
     name = await team.ticket("Slow", slowly, stage="working")
     try:
+        queued = await team.ticket("Next", report("ready", "Done."), stage="queued")
+        await page.goto(f"/tickets/{queued}")
+        await button(page, "Make urgent").click()
+        await team.until(lambda: team.system.state.tickets[queued].urgent)
         await page.goto(f"/tickets/{name}")
         await page.get_by_label("Write to the worker").fill("Mind the 中文 too")
         await button(page, "Send").click()
@@ -241,7 +255,24 @@ async def test_a_worker_is_written_to_stopped_and_retried_from_its_page(team, pa
         may_go_on.set()
     await button(page, "Retry").click()
     await expect(page.locator("#timeline")).to_contain_text("Both are done.")
-    assert "Mind the 中文 too" in team.model.asked("worker")[-1].text
+    assert any("Mind the 中文 too" in each.text for each in team.model.asked("worker"))
+    await team.reaches(queued, "done")
+
+
+async def test_a_ticket_without_its_runner_is_moved_to_another(team, page):
+    ask = report("question", "Go on?")
+    name = await team.ticket("Roam", shell("true"), ask, report("ready", "Went."), stage="question")
+    await team.system.stop("runner")
+    try:
+        await page.locator(f"#need-{name}").get_by_label("Your answer").fill("Yes")
+        await page.keyboard.press("Control+Enter")
+        await expect(page.locator(f"#need-{name}")).to_contain_text("No runner")
+        async with team.spare_runner():
+            await button(page.locator(f"#need-{name}"), "Move to spare").click()
+            await team.reaches(name, "done")
+    finally:
+        await team.system.start("runner")
+    assert team.system.state.tickets[name].runner == "spare"
 
 
 async def test_decisions_give_reasons_and_a_would_accept_is_marked_and_started(team, page):
@@ -434,15 +465,15 @@ async def test_every_page_fits_a_phone_and_follows_its_language_and_colours(team
 async def test_an_open_page_is_answered_only_when_something_has_changed(team):
     async with httpx.AsyncClient(base_url=team.url, trust_env=False, timeout=60) as client:
         await client.get(f"/?token={team.token}")
-        for _ in range(2):
+        for is_paused in (False, True):
+            await team.system.settled()
             await team.system.services["panel"].reader.catch_up()
-            is_paused = team.system.state.paused
             page = (await client.get("/")).text
             mark = re.search('data-mark="(.*?)"', page)[1]
             waiting = asyncio.create_task(client.get("/", headers={"X-Panel-After": mark}))
             await client.get("/tickets")
             await team.system.order("resume" if is_paused else "pause")
-            assert f'data-mark="{mark}"' not in (await waiting).text
+            assert ('id="paused"' in (await waiting).text) != is_paused
 
 
 async def test_the_panel_works_without_javascript(team):
