@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 from contextlib import aclosing
+from functools import lru_cache
 from pathlib import Path
 
 from nats.aio.client import Client
@@ -16,6 +17,9 @@ from services.runtime.streams import Stored
 SNAPSHOT_EVERY_EVENTS = 20_000
 
 Observer = Callable[[Stored, events.AnyEvent], None]
+
+_decode = lru_cache(512)(events.decode)
+"""The roles of one process read the same frozen events at about the same moment."""
 
 
 class Reader:
@@ -91,7 +95,7 @@ class Reader:
 
     def _apply(self, batch: list[Stored]) -> None:
         for stored in batch:
-            event = events.decode(stored.subject, stored.data)
+            event = _decode(stored.subject, stored.data)
             evolve(self.state, event)
             self.applied, self._last = stored.seq, stored
             for observer in self.observers:

@@ -68,8 +68,11 @@ def remember_environment(also: Iterable[str] = ()) -> None:
 
 def redact_keys(text: str) -> str:
     """Only what is a credential beyond doubt, which is what may hold up a push."""
+    if len(text) < SHORTEST_SECRET:
+        return text
     for secret in _known:
-        text = text.replace(secret, REDACTED)
+        if secret in text:
+            text = text.replace(secret, REDACTED)
     for start, pattern in _PATTERNS:
         if start in text:
             text = pattern.sub(REDACTED, text)

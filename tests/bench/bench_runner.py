@@ -1,18 +1,18 @@
-"""The runner, through the executor's client: a new ticket's directory, a command, a stop."""
+"""The runner, through the executor's client: a new ticket's directory, beside a worktree."""
 
 import asyncio
-import shutil
-import statistics
+import itertools
 import subprocess
 import tempfile
-import time
+from collections import defaultdict
 from pathlib import Path
 
-from tests.runner.rig import living, rig, unique_seconds
+from tests.bench.report import Report, seconds_for
+from tests.runner.rig import rig
 from tests.support.processes import started
 from tests.support.repositories import git
 
-ROUNDS = 3
+REPEATS = 3
 
 
 def make_forge(path, files):
@@ -26,52 +26,52 @@ def make_forge(path, files):
     subprocess.run(command, input="".join(stream).encode(), check=True)
 
 
-async def seconds_for(work):
-    begun = time.perf_counter()
-    await work
-    return time.perf_counter() - begun
-
-
-async def measure(folder, files):
+async def measure(report, folder, files):
     make_forge(folder / "forge", files)
-    times = {}
+    names, times = (f"T-{number}" for number in itertools.count()), defaultdict(list)
     async with rig(folder, roles=()) as at:
-        with started(at.system.config_path, "serve", "runner") as runner:
-            times["first ticket, with the mirror"] = [await seconds_for(at.prepared("T-0"))]
-            await at.worker("T-0").stop()
-            for number in range(1, ROUNDS + 1):
-                worker, mark = at.worker(f"T-{number}"), unique_seconds()
-                tree = ("worktree", "add", "-b", f"w{number}", str(folder / f"w{number}"), "main")
-                steps = {
-                    "git worktree add": asyncio.to_thread(git, at.forge, *tree),
-                    "new ticket": worker.begin(),
-                    "first command": worker.run(f"for n in $(seq 20); do sleep {mark} & done"),
-                    "later command": worker.run("true"),
-                    "write": worker.write("write", "new.py", "1"),
-                    "read": worker.read("new.py"),
-                    "commit": worker.save(),
-                    "next round": worker.begin(),
-                    "stop, to no living process": worker.stop(),
-                }
-                await at.system.until(lambda: not runner.child("bwrap"), 600)
-                for name, step in steps.items():
-                    times.setdefault(name, []).append(await seconds_for(step))
-                assert not living(mark)
+
+        async def worktree():
+            name = next(names)
+            tree = ("worktree", "add", "-b", name, str(folder / name), "main")
+            await asyncio.to_thread(git, at.forge, *tree)
+
+        async def at_rest(*workers):
+            """With no sandbox left, the next spare directory is made."""
+            await asyncio.gather(*(worker.stop() for worker in workers))
             await at.system.until(lambda: not runner.child("bwrap"), 600)
-            together = (seconds_for(at.prepared(f"T-{name}")) for name in "ab")
-            times["second of two at once"] = [max(await asyncio.gather(*together))]
-    print(f"{files} files{'median':>28}{'worst':>10}")
-    for name, each in times.items():
-        print(f"  {name:30}{statistics.median(each) * 1000:7.0f} ms{max(each) * 1000:7.0f} ms")
+
+        with started(at.system.config_path, "serve", "runner") as runner:
+            first = at.worker(next(names))
+            times["first"].append(await seconds_for(first.begin()))
+            await at_rest(first)
+            for _ in range(REPEATS):
+                worker = at.worker(next(names))
+                times["worktree"].append(await seconds_for(worktree()))
+                times["ticket"].append(await seconds_for(worker.begin()))
+                await worker.write("write", "new.py", "1")
+                times["commit"].append(await seconds_for(worker.save()))
+                times["round"].append(await seconds_for(worker.begin()))
+                await at_rest(worker)
+            times["worktrees"].append(await seconds_for(asyncio.gather(worktree(), worktree())))
+            both = asyncio.gather(*(at.prepared(next(names)) for _ in range(2)))
+            times["tickets"].append(await seconds_for(both))
+    for figure, ours, theirs, goal in (
+        ("A new ticket's directory", "ticket", "worktree", 1),
+        ("Two new tickets at once", "tickets", "worktrees", 1),
+        ("The first ticket, with the mirror", "first", "worktree", None),
+    ):
+        baseline = ("`git worktree add`", times[theirs])
+        report.add(f"{figure}, {files:,} files", times[ours], "s", beside=baseline, at_most=goal)
+    report.add(f"A commit, {files:,} files", times["commit"], "s")
+    report.add(f"Preparing a later round, {files:,} files", times["round"], "s")
 
 
 async def main():
-    for files in (50, 50_000):
-        folder = Path(tempfile.mkdtemp())
-        try:
-            await measure(folder, files)
-        finally:
-            shutil.rmtree(folder)
+    with Report("runner") as report:
+        for files in (5_000, 50_000):
+            with tempfile.TemporaryDirectory() as folder:
+                await measure(report, Path(folder), files)
 
 
 if __name__ == "__main__":

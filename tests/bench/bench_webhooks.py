@@ -120,7 +120,9 @@ class Flood:
     async def burst(self, requests):
         """A second: acknowledged, and through."""
         answering = await seconds_for(send_all(self._address, requests))
-        return len(requests) / answering, len(requests) / (answering + await seconds_for(self.drain()))
+        return len(requests) / answering, len(requests) / (
+            answering + await seconds_for(self.drain())
+        )
 
     async def steady(self):
         """Second by second, how many seconds' worth of what is due is not through yet."""

@@ -1,3 +1,6 @@
+import random
+import string
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -146,3 +149,10 @@ PIECES = [
 def test_no_markup_breaks_cleaning_or_lets_a_mention_through(text):
     assert len(visible(text)) <= 3 * len(text)
     assert not mentions(defused(text))
+
+
+def test_a_plain_line_reads_as_it_would_through_the_parser():
+    chance = random.Random(1)
+    for _ in range(3_000):
+        line = "".join(chance.choices(string.punctuation + "ab1  @中\u00a0", k=5)).join("a ")
+        assert prose(line) == prose(f"{line}\n"), line

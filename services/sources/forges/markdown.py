@@ -52,6 +52,7 @@ _BLOCK_MARKUP = re.compile(
 )
 _MAY_HIDE = re.compile(r"[<\[\]&|]|```|~~~")
 """Most comments have none of these, and parsing is the greater part of reading one."""
+_PLAIN_LINE = re.compile(r"[^\W\d_][^\x00-\x1f\\`*_\[<&]*")
 _CODE_OR_TEXT = re.compile(rf"(?P<code>{_CODE_SPAN})|(?:\\.|[^`])++|`++", re.DOTALL)
 
 
@@ -85,6 +86,8 @@ class _Page(HTMLParser):
 
 def prose(markdown: str) -> str:
     """The words less quotes, code and links' labels, followed by the links' addresses."""
+    if _PLAIN_LINE.fullmatch(markdown):
+        return markdown.strip()
     page = _Page(_PARSER.render(markdown))
     addresses = (address.replace("@", "%40") for address in page.addresses["a"])
     return " ".join((*page.prose, *addresses)).strip()
