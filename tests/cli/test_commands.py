@@ -84,6 +84,25 @@ async def test_a_request_is_made_followed_and_steered_from_the_command_line(tmp_
         assert await run(system, "say", "What is open?", "--wait") == "Nothing is open.\n\n"
 
 
+async def test_continue_release_retry_and_resume_each_move_a_ticket_on(tmp_path):
+    script = [shell("echo 1 > Jenkinsfile"), "Added.", report("failed", "No."), "Yes."]
+    async with working(tmp_path, script, budget={"ticket": {"steps": 1}}) as rig:
+        assert "/continue" in await rig.ask()
+        rig.system.configure(budget={})
+        await rig.until(lambda: rig.system.state.policy.budgets.ticket.steps > 1)
+        await run(rig.system, "continue", "T-1")
+        assert "/release" in await rig.reply(1)
+        await run(rig.system, "release", "T-1")
+        assert (await rig.reply(2)).startswith("Added.") and rig.delivered("Jenkinsfile") == "1"
+
+        assert "/retry" in await rig.ask("More")
+        await rig.system.order("pause")
+        await run(rig.system, "retry", "T-1")
+        await rig.stage("queued")
+        await run(rig.system, "resume")
+        assert await rig.reply(4) == "Yes."
+
+
 async def test_status_names_silent_services_and_parked_events_and_orders_reach_them(tmp_path):
     repos = [{"name": "acme/widgets", "forge": "local", "clone_url": str(tmp_path)}]
     async with running(tmp_path, {"repos": repos}, roles=["projector"]) as system:
