@@ -15,6 +15,7 @@ What = Literal[
     "ci",
     "push",
     "conflict",
+    "dismissed",  # a review
     "closed",
     "merged",
     "reopened",

@@ -51,6 +51,10 @@ def on_fact(plan: Plan, trigger: Trigger, standing: Standing) -> None:
         plan.record(approval=trigger.id)
         if ticket.stage == "review":
             _try_merge(plan, trigger, trigger)
+    elif (
+        trigger.what == "dismissed" or trigger.verdict == "approved"
+    ) and ticket.stage == "review":
+        _try_merge(plan, ticket.approval, trigger)  # A request for changes may have been lifted.
 
 
 def _is_current(ticket: Ticket, trigger: Trigger) -> bool:

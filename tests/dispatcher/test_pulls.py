@@ -2,7 +2,7 @@ import pytest
 
 from contracts.effects import Merge, Publish
 from tests.dispatcher.world import World, a_change
-from tests.support.values import TEAMMATE
+from tests.support.values import MAINTAINER, TEAMMATE
 
 
 @pytest.fixture
@@ -78,3 +78,12 @@ def test_promise_09_a_merge_is_ordered_only_when_switched_on_and_approved_by_the
     off.deliver_change()
     off.on_pull("review", verdict="approved")
     assert off.ordered(Merge) == []
+
+
+@pytest.mark.parametrize(
+    "lifted", [{"what": "dismissed"}, {"what": "review", "verdict": "approved"}]
+)
+def test_a_merge_is_tried_again_when_a_blocking_review_is_lifted(world, lifted):
+    world.on_pull("review", verdict="approved")
+    world.on_pull(**lifted, actor=TEAMMATE)
+    assert [merge.approver for merge in world.ordered(Merge)] == [MAINTAINER, MAINTAINER]

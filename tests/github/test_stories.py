@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from contracts.effects import Merge
+from contracts.effects import Merge, Settled
 from contracts.triggers import Trigger
 from tests.standins.model import ScriptedModel, decide, report, shell
 from tests.support.github import on_github
@@ -259,3 +259,22 @@ async def test_a_draft_becomes_ready_without_a_commit_but_not_by_an_aside(
         await system.until(lambda: len(issue.said_by(AGENT)) == 3)
         assert (pull.draft, pull.head_sha, system.stage("T-1")) == (False, head, "review")
         assert "not finished" not in pull.body
+
+
+async def test_dismissing_the_last_blocking_review_lets_auto_merge_go_on(
+    tmp_path, hub, repo, model
+):
+    model.worker = [shell("echo four >> app.py") + report("ready", "Added four."), "It is needed."]
+    options = {"repo": {"auto_merge": True}}
+    async with on_github(tmp_path, hub, settings(model), webhooks=False, **options) as system:
+        issue = repo.open_issue("alice", "It stops at three", "@superagent fix this")
+        await system.until(lambda: issue.said_by(AGENT))
+        [pull] = repo.pulls
+        blocking = pull.review("bob", "CHANGES_REQUESTED", "Why four?")
+        await system.until(lambda: pull.said_by(AGENT))
+        pull.pass_ci()
+        await system.until(lambda: any(each.what == "ci" for each in system.of(Trigger)))
+        pull.approve("alice")
+        await system.until(lambda: any(e.reason == "changes_requested" for e in system.of(Settled)))
+        blocking.dismiss("alice")
+        await system.until(lambda: system.stage("T-1") == "done")

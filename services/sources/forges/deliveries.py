@@ -10,8 +10,9 @@ from services.sources.forges.shapes import Comment, Issue, User
 
 Kind = Literal["issue", "comment", "inline", "review"]
 Action = Literal[
-    "assigned", "labeled", "review_requested", "ready_for_review", "closed", "reopened"
-]
+    "assigned", "labeled", "review_requested", "ready_for_review", "review_dismissed",
+    "closed", "reopened",
+]  # fmt: skip
 
 
 def api_path(place: Place, kind: Kind, written_id: int) -> str:

@@ -14,7 +14,7 @@ async def read_happened(talk: Conversation, happened: Happened) -> list[Incoming
     site, action = talk.site, happened.action
     if action == "ready_for_review":
         return await read_ready(talk)
-    is_request = action not in ("closed", "reopened")
+    is_request = action not in ("closed", "reopened", "review_dismissed")
     if is_request and not await _asks_the_agent(talk, happened):
         return []
     event = happened.event or await patiently(lambda: site.event_id(happened))
@@ -23,6 +23,8 @@ async def read_happened(talk: Conversation, happened: Happened) -> list[Incoming
         return []  # An event that the forge does not list yet is left to polling.
     actor, issue = await site.actor(talk.repo, happened.by), await talk.issue()
     facts = {"link": issue.html_url, "pull": (pull := await talk.pull(issue.html_url))}
+    if action == "review_dismissed":
+        return [Incoming(talk.trigger(name, actor, what="dismissed", **facts))]
     if not is_request:
         merged = pull is not None and pull.state == "merged"
         what: What = "reopened" if action == "reopened" else "merged" if merged else "closed"

@@ -220,6 +220,7 @@ class Review(Written):
 
     def dismiss(self, login):
         self.state = "DISMISSED"
+        self.pull.record("review_dismissed", login)
         self.announce("dismissed", login)
 
 
