@@ -11,6 +11,7 @@ from msgspec import Meta, Struct
 
 CHUNK_BYTES = 512 * 1024  # The broker's default limit on a message is 1 MiB.
 JOB_SECONDS = 30 * 60
+NO_AUTHOR = "superagent <superagent@localhost>"
 LONGEST_WAIT_SECONDS = 30.0
 
 # These become file names on the runner.
@@ -44,6 +45,7 @@ class Prepare(Message, frozen=True):
     start: str | None = None  # An untrusted ref to begin from, such as refs/pull/7/head
     last_commit: CommitId | None = None  # Of the latest bundle; the directory will contain it
     delivered: CommitId | None = None  # The latest that was pushed; shows if people rewrote it
+    author: str = NO_AUTHOR  # Of the commits that the worker makes itself
 
 
 class Shell(Message, frozen=True):
@@ -67,8 +69,7 @@ class Edit(Message, frozen=True):
 
 class Commit(Message, frozen=True):
     message: str
-    author: str = "superagent"
-    email: str = "superagent@localhost"
+    author: str = NO_AUTHOR
 
 
 class Verify(Message, frozen=True):

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
+from contracts.runner import NO_AUTHOR
 from contracts.tickets import Ticket
 from services.executor.journal import Journal
 from services.executor.patience import Patience
@@ -41,6 +42,11 @@ class Assignment:
     @property
     def hands(self) -> Hands:
         return Hands(self.service.connection, self.ticket.runner, self.id)
+
+    @property
+    def author(self) -> str:
+        repo = self.service.settings.repo(self.ticket.repo)
+        return repo.author if repo else NO_AUTHOR
 
     @property
     def is_called(self) -> bool:

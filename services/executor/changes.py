@@ -21,7 +21,7 @@ _Result = TypeVar("_Result")
 
 async def make(round: Round, job: str, report: tools.Report) -> steps.Change | None:
     assignment, texts = round.assignment, round.assignment.texts
-    work = wire.Commit(await _commit_message(round, report))
+    work = wire.Commit(await _commit_message(round, report), assignment.author)
     try:
         committed = await round.use(lambda hands: hands.commit(f"{job}-commit", work))
     finally:

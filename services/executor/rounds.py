@@ -113,6 +113,7 @@ class Round:
             start=inputs.starting_point(ticket),
             last_commit=change.commit if change else None,
             delivered=ticket.delivered or None,
+            author=assignment.author,
         )
 
         async def load_bundle() -> bytes:

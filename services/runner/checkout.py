@@ -33,6 +33,8 @@ git checkout -q -f --detach "$2"
 git for-each-ref --format='delete %(refname)' refs/heads | git update-ref --stdin
 git update-ref "refs/heads/$1" HEAD
 git symbolic-ref HEAD "refs/heads/$1"
+git config user.name "$3"
+git config user.email "$4"
 """
 
 # With an index of its own, so that it never holds a lock that the worker's git needs.
@@ -91,8 +93,8 @@ class Checkout:
         litter = "".join(f"{pattern}\n" for pattern in _LITTER).encode()
         await self._run(_CLONE, self._sandbox.place(mirror.INSIDE), into, stdin=litter)
 
-    async def switch(self, branch: str, commit: str) -> None:
-        await self._run(_SWITCH, branch, commit)
+    async def switch(self, branch: str, commit: str, author: str = wire.NO_AUTHOR) -> None:
+        await self._run(_SWITCH, branch, commit, *_name_and_email(author))
 
     async def settle(self) -> None:
         """Git reads again, at every look, each file from the second in which it wrote its index."""
@@ -186,7 +188,7 @@ class Checkout:
 
     async def commit(self, work: wire.Commit, branch: str, base: str) -> wire.Committed:
         message = self._sandbox.redact(work.message).strip() or "Change files"
-        arguments = (branch, work.author, work.email, base)
+        arguments = (branch, *_name_and_email(work.author), base)
         printed = await self._run(_COMMIT, *arguments, stdin=message.encode())
         commit, _, fork = printed.partition("\n")
         commit, fork = _commit_id(commit), _commit_id(fork)
@@ -226,6 +228,11 @@ class Checkout:
                 break
             kept.append(self._sandbox.redact(path))
         return tuple(kept)
+
+
+def _name_and_email(author: str) -> tuple[str, str]:
+    name, _, email = author.removesuffix(">").partition(" <")
+    return name, email
 
 
 def _commit_id(printed: str) -> str:

@@ -160,7 +160,7 @@ class Directory:
         elif project.clone and not (origin or tips.pushed):
             origin = await project.mirror.head_of(project.clone)
         first = work.last_commit or tips.pushed or origin or tips.base_commit
-        await checkout.switch(work.branch, first)
+        await checkout.switch(work.branch, first, work.author)
         record = Record(work.repo, work.branch, origin=origin, installed=installed)
         return replace(record, committed=work.last_commit or ""), sandbox
 

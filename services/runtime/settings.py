@@ -7,6 +7,7 @@ from msgspec import Meta, Struct, field
 from platformdirs import user_state_path
 
 from contracts.policy import Mode
+from contracts.runner import NO_AUTHOR
 from contracts.triggers import What
 
 Count = Annotated[int, Meta(ge=1)]
@@ -27,6 +28,9 @@ Address = Annotated[
 Name = Annotated[str, _text(r"[A-Za-z0-9][A-Za-z0-9_-]{0,62}", "up to 63 of a-z, 0-9, - and _")]
 RepoName = Annotated[
     str, _text(r"(?!\.+(/|$))[\w.-]+(/(?!\.+$)[\w.-]+)?", 'a name such as "acme/widgets"')
+]
+Author = Annotated[
+    str, _text(r"[^<>\x00-\x20][^<>\x00-\x1f]* <[^<>\s]+@[^<>\s]+>", '"Name <email>"')
 ]
 Variable = Annotated[
     str, _text(r"([A-Z_][A-Z0-9_]*)?", "the name of an environment variable, not the secret itself")
@@ -123,6 +127,7 @@ class Repo(Section, frozen=True, kw_only=True):
     clone_url: str = ""
     base: str = ""
     """The repository's default branch, unless set."""
+    author: Author = NO_AUTHOR
     setup: str = ""
     verify: str | dict[str, str] = ""
     """One command, or a command for each pattern of changed paths."""

@@ -32,6 +32,8 @@ class SetUp:
     section: Mapping[str, Any]
     secrets: Mapping[str, str] = field(default_factory=dict)
     """Environment variables; never written to the configuration."""
+    author: str = ""
+    """From a forge: the `Name <email>` that links a commit to the agent's account."""
 
 
 class Venue(Struct, frozen=True):

@@ -220,3 +220,12 @@ async def test_a_result_carries_pictures(tmp_path):
         assert "README.md is not a PNG" in rig.calls[3].news
         [picture] = rig.system.sent()[0].pictures
         assert await rig.system.texts.get_blob(picture.blob) == base64.b64decode(PNG)
+
+
+async def test_every_commit_has_the_configured_author(tmp_path):
+    author = "agent[bot] <7+agent[bot]@users.example.com>"
+    script = [shell(f"{FIX}; git commit -qam Own; echo 1 > more"), "Done."]
+    async with working_without_recall(tmp_path, script, repo={"author": author}) as rig:
+        await rig.ask()
+        commits = git(rig.forge, "log", "--format=%an <%ae>", f"main..{rig.ticket.branch}")
+        assert commits.splitlines() == [author, author]

@@ -97,6 +97,7 @@ def test_each_role_gets_only_the_secrets_that_it_uses(tmp_path, monkeypatch):
 async def test_init_shows_the_account_and_refuses_the_operators_own(hub, repo):
     operator = Operator(hub, token=f" {hub.token}\n", operator="alice")
     done = await PLUGIN.set_up(operator, [repo.name])
+    assert done.author.startswith(f"superagent <{hub.account('superagent').id}+superagent@users.")
     assert (done.section, done.secrets) == ({"api_url": hub.api_url}, {"GITHUB_TOKEN": hub.token})
     assert operator.told.get_nowait() == f"The agent will act as {AGENT}."
     for token, remedy in [

@@ -12,6 +12,7 @@ _HEADING = """\
 """
 _ABOUT_REPO = {
     "clone_url": "where it is fetched from, and where branches are delivered",
+    "author": "of the agent's commits",
     "setup": "runs first, on the base branch, with network",
     "verify": "must pass before work counts as finished",
     "network": "the only hosts that workers can reach",

@@ -45,7 +45,8 @@ async def initialise(answers: Answers, path: Path, state_dir: str, *, overwrite:
     async def connect(name: str) -> None:
         if name in set_ups:
             step = partial(set_ups[name], answers, [repo["name"]])
-            sections[name] = keep(await answers.until_right(step))
+            sections[name] = keep(part := await answers.until_right(step))
+            repo.update({"author": part.author} if part.author else {})
         text = document.render(state_dir, repo, models, sections)
         config.parse(text, path, extensions())
         path.write_text(text, encoding="utf-8")

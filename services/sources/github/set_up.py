@@ -4,10 +4,12 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
 from contracts.problems import Problem
 from services.sources.forges.checkup import require_own_account
 from services.sources.forges.credentials import Token
+from services.sources.forges.shapes import User
 from services.sources.github import manifest
 from services.sources.github.checkup import require_access
 from services.sources.github.credentials import App, open_api
@@ -41,15 +43,17 @@ async def set_up(dialogue: Dialogue, repos: Sequence[str]) -> SetUp:
     except SourceError as error:
         raise Problem(str(error)) from error
     address: dict[str, Any] = {} if section.rest_url == API_URL else {"api_url": section.rest_url}
-    return SetUp({**address, **found.section}, found.secrets)
+    return SetUp({**address, **found.section}, found.secrets, found.author)
 
 
 async def _with_token(dialogue: Dialogue, section: GitHubSection, repos: Sequence[str]) -> SetUp:
     question = "The token of the agent's account"
     token = dialogue.ask("github-token", question, secret=True).strip()
-    login = await _show_account(dialogue, section, Token(TOKEN, token), repos)
-    require_own_account(dialogue, "GitHub", login, "make an account for it, or choose an App")
-    return SetUp({}, {TOKEN: token})
+    account = await _show_account(dialogue, section, Token(TOKEN, token), repos)
+    require_own_account(
+        dialogue, "GitHub", account.login, "make an account for it, or choose an App"
+    )
+    return SetUp({}, {TOKEN: token}, _author(section, account))
 
 
 async def _with_app(dialogue: Dialogue, section: GitHubSection, repos: Sequence[str]) -> SetUp:
@@ -61,8 +65,8 @@ async def _with_app(dialogue: Dialogue, section: GitHubSection, repos: Sequence[
         key = path.read_text(encoding="utf-8-sig")
     except (OSError, UnicodeError):
         raise Problem(f"{path} cannot be read as a private key: check the path.") from None
-    await _show_account(dialogue, section, App(section, int(app_id), key), repos)
-    return SetUp({"app_id": int(app_id)}, {APP_KEY: _one_line(key)})
+    account = await _show_account(dialogue, section, App(section, int(app_id), key), repos)
+    return SetUp({"app_id": int(app_id)}, {APP_KEY: _one_line(key)}, _author(section, account))
 
 
 async def _with_new_app(dialogue: Dialogue, section: GitHubSection, repos: Sequence[str]) -> SetUp:
@@ -88,7 +92,7 @@ async def _with_new_app(dialogue: Dialogue, section: GitHubSection, repos: Seque
 
 async def _show_account(
     dialogue: Dialogue, section: GitHubSection, credential: Token | App, repos: Sequence[str]
-) -> str:
+) -> User:
     api = open_api(section, credential)
     try:
         account = await credential.account(api, repos[0])
@@ -98,7 +102,12 @@ async def _show_account(
     finally:
         await api.close()
         await credential.close()
-    return account.login
+    return account
+
+
+def _author(section: GitHubSection, account: User) -> str:
+    host = urlsplit(section.web_url).hostname
+    return f"{account.login} <{account.id}+{account.login}@users.noreply.{host}>"
 
 
 def _one_line(key: str) -> str:
