@@ -4,6 +4,7 @@ import re
 
 from contracts import ids
 from contracts.effects import Publish
+from contracts.state import State
 from contracts.tickets import Ticket
 from contracts.triggers import Pull
 from services.courier import git_errors, protected, pull_text, scan
@@ -58,22 +59,30 @@ async def _push(
         if not is_there:
             delivered = attempt.service.state.tickets[order.ticket].delivered
             await _check(bench, order, repo, attempt.service.texts, delivered)
-        pull = await _latest_pull(order, repo, forge)
+        pull = await _latest_pull(attempt, order, repo, forge)
         is_merged = pull is not None and pull.state == "merged" and pull.head == commit
         if not (is_there or is_merged):
             await attempt.may_go_on()
             await bench.push(commit, order.branch)
             if pull and pull.state == "open":
                 # A push to a branch that was merged meanwhile succeeds, and reaches nobody.
-                pull = await _latest_pull(order, repo, forge)
+                pull = await _latest_pull(attempt, order, repo, forge)
         return pull
 
 
-async def _latest_pull(order: Publish, repo: Repo, forge: Forge) -> Pull | None:
+async def _latest_pull(attempt: Attempt, order: Publish, repo: Repo, forge: Forge) -> Pull | None:
     pull = await forge.pull(repo, order.branch)
-    if pull and pull.state == "closed" and not order.reopen:
-        raise Halt("failed", "closed", pull.url)
+    if pull and not order.reopen:
+        is_redone = _was_merged_before_a_restore(pull, order, attempt.service.state)
+        if pull.state == "closed" or is_redone:
+            raise Halt("failed", "closed", pull.url)
     return pull
+
+
+def _was_merged_before_a_restore(pull: Pull, order: Publish, state: State) -> bool:
+    """The backup lacks that pull request, so the same work was done again."""
+    is_unknown = bool(state.restored) and state.tickets[order.ticket].pull is None
+    return is_unknown and pull.state == "merged" and pull.head != order.change.commit
 
 
 async def _check(bench: Bench, order: Publish, repo: Repo, texts: Texts, delivered: str) -> None:

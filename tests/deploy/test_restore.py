@@ -42,7 +42,7 @@ def model():
     with ScriptedModel() as model:
         # A second run gives other commits and other words, as a real model's would.
         model.worker = lambda _: (
-            shell(f"echo {len(model.requests)} > four.py")
+            shell(f"echo {len(model.requests)} > four-{len(model.requests)}.py")
             + report("ready", f"Added four, in call {len(model.requests)}.")
         )
         yield model
@@ -75,6 +75,10 @@ async def test_promise_12_after_a_restore_sources_catch_up_and_nothing_is_posted
         model.release()
         after = ask(repo, "Asked and done after the backup")
         await old.until(lambda: during.said_by(AGENT) and after.said_by(AGENT))
+        merged = ask(repo, "Asked, done and merged after the backup")
+        await old.until(lambda: merged.said_by(AGENT))
+        repo.pulls[-1].merge("alice")
+        await old.until(lambda: old.stage("T-4") == "done")
         await old.settled()
     shutil.rmtree(tmp_path / "old")
     delivered = {pull.number: pull.head_sha for pull in repo.pulls}
@@ -85,14 +89,20 @@ async def test_promise_12_after_a_restore_sources_catch_up_and_nothing_is_posted
         config = write_config(tmp_path / "new", settings)
         assert "Restored" in await command(config, "restore", file)
         async with running(tmp_path / "new", settings) as new:
-            await new.until(lambda: [new.stage(f"T-{n}") for n in (1, 2, 3, 4)] == ["review"] * 4)
+
+            def is_at_rest():
+                stages = [ticket.stage for ticket in new.state.tickets.values()]
+                return len(stages) == 5 and not {"queued", "working", "waiting"} & {*stages}
+
+            await new.until(is_at_rest)
             await new.settled()
-            assert not new.state.undelivered and len(new.state.tickets) == 4
+            assert not new.state.undelivered
 
     issues = (before, during, after, meanwhile)
     assert [len(issue.said_by(AGENT)) for issue in issues] == [1, 1, 1, 1]
     assert [issue.reactions for issue in issues] == [[(AGENT, "eyes")]] * 4
-    assert len(repo.pulls) == 4 and not any(pull.said_by(AGENT) for pull in repo.pulls)
+    assert sum("Added four" in each for each in merged.said_by(AGENT)) == 1
+    assert len(repo.pulls) == 5 and not any(pull.said_by(AGENT) for pull in repo.pulls)
     for pull in repo.pulls[:3]:
         assert delivered[pull.number] in repo.git.run("rev-list", pull.head_sha)
 
