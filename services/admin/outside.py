@@ -39,7 +39,7 @@ def generate(settings: Settings) -> dict[str, list[str]]:
     write_users(settings)
     # The panel's container keeps nothing, and a new token would end every session and link.
     known = {**os.environ, panel_link.TOKEN_ENV: panel_link.ensure_token(settings)}
-    given = {}
+    given: dict[str, list[str]] = {}
     for role in (*permissions.ROLES_WITH_ONE_USER, "runner"):
         user = runner_user(settings.runner.name) if role == "runner" else role
         own = environment.secrets_of(settings, role, known)

@@ -24,6 +24,13 @@ def test_the_demo_runs_from_a_wheel_far_from_the_checkout(tmp_path):
     assert not list((tmp_path / "temp").iterdir())
 
 
+async def test_the_demo_keeps_out_of_a_deployment_that_the_environment_names(tmp_path, monkeypatch):
+    monkeypatch.setenv("SUPERAGENT_STATE_DIR", str(tmp_path))
+    monkeypatch.setenv("SUPERAGENT_BROKER_URL", "tls://broker:4222")
+    async with staged() as stage:
+        assert not stage.config.settings.broker.url and not list(tmp_path.iterdir())
+
+
 async def test_with_a_key_the_demo_has_a_real_model_and_a_real_bug(monkeypatch):
     for provider in PROVIDERS:
         monkeypatch.delenv(provider.key_variable, raising=False)

@@ -108,7 +108,6 @@ def on_one_node(story):
     [said] = story.sql("SELECT id FROM triggers WHERE source = 'local'")
     wait_until(lambda: stack.superagent("erase", said["id"], "--yes").returncode == 0)
     assert not story.sql("SELECT id FROM triggers WHERE text = 'What does it do?'")
-    story.add_and_revoke_a_runner()
 
     [dispatcher] = stack.containers["dispatcher"]
     dispatcher.kill()
@@ -141,6 +140,7 @@ def on_three_nodes(story):
     issues.append(story.mention(ingest=1))
     story.await_replies(*issues)
     story.check_each_was_done_once(*issues)
+    story.add_and_revoke_a_runner()
 
 
 async def test_promise_12_replicas_and_standbys_outlast_their_twins_and_the_leading_node(tmp_path):

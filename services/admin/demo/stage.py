@@ -18,6 +18,7 @@ from services.admin.demo import scripted
 from services.admin.providers import Provider, provider_with_a_key
 from services.runner import disk
 from services.runner.check import check_walls
+from services.runtime import overrides
 from services.runtime.config import FILE_NAME, Config
 from services.runtime.git import git
 from services.runtime.http import listen, serve_http
@@ -38,6 +39,7 @@ class Stage(NamedTuple):
 
 @asynccontextmanager
 async def staged() -> AsyncIterator[Stage]:
+    overrides.forget()
     server_program()
     if not shutil.which("git"):
         raise Problem("git is missing: install it with `sudo apt-get install git`.")
