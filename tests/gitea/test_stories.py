@@ -94,8 +94,8 @@ async def test_from_an_issue_through_red_ci_and_a_review_to_the_merge(
         return (await gitea.get(f"issues/{issue}"))["state"] == "closed"
 
     await eventually(is_closed)
-    [pull] = await gitea.get("pulls?state=all")
-    assert pull["merged_by"]["login"] == MERGER
+    assert len(await gitea.get("pulls?state=all")) == 1
+    assert (await gitea.get(f"pulls/{number}"))["merged_by"]["login"] == MERGER
     assert await gitea.get("raw/app.py") == "one\ntwo\nthree\nfour\nfive\n"
     [result] = await gitea.said_by(AGENT, issue)
     assert pull["html_url"] in result and not await gitea.said_by(AGENT, number)

@@ -1,5 +1,6 @@
 """Pull requests and merging."""
 
+import asyncio
 from contextlib import suppress
 from urllib.parse import quote
 
@@ -22,7 +23,8 @@ _TEMPLATES = [
     for folder in ("", ".forgejo/", ".gitea/", ".github/")
     for name in ("PULL_REQUEST_TEMPLATE", "pull_request_template")
 ]
-_PASSING = ("try again later", "out of date")
+_MERGE_SECONDS = 300
+_PASSING = ("try again later", "out of date", "already merged", "has been merged")
 
 
 class _Merging(Repository, frozen=True, kw_only=True):
@@ -54,10 +56,11 @@ class GiteaForge(HostedForge[Gitea]):
         allowed = await self._merging.get(repo.name, "", _Merging)
         style = "squash" if allowed.allow_squash_merge else allowed.default_merge_style
         how = {"Do": style, "head_commit_id": pull.head}
+        self._merging.http.timeout = _MERGE_SECONDS
+        path = f"pulls/{pull.number}/merge"
         try:
-            await self._merging.write(
-                "POST", repo.name, f"pulls/{pull.number}/merge", object, **how
-            )
+            # Gitea stops halfway if the caller hangs up: merged, but with its issue left open.
+            await asyncio.shield(self._merging.write("POST", repo.name, path, object, **how))
         except Denied as denial:
             if any(words in denial.said for words in _PASSING):  # All is checked again.
                 raise TryAgain(str(denial)) from denial
