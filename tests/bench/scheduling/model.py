@@ -87,15 +87,15 @@ class Model(ScriptedModel):
         decision["reason"] = "It is about that work."
         if kind == "Result of work":
             return decision | {"action": "answer", "text": item["text"]}
-        ticket = re.search(rf'"id":"(T-\d+)".*?"title":"{title}"', request.text)
-        if ticket is None:  # It overtook its own request.
-            return decision | {"action": "answer", "text": "I know of no such work yet."}
+        ticket = re.search(rf'"id":"(T-\d+)".*?"title":"{title}".*', request.text)
+        if ticket is None or '"stage":"stopped"' in ticket[0]:  # Two threads changed places.
+            return decision | {"action": "answer", "text": "No such work is under way."}
         return decision | {"action": "attach" if kind == "On work" else "stop", "ticket": ticket[1]}
 
     def _work(self, request):
         work = int(WORK.search(request.text)[2])
         if "Stop work" in request.news:
-            return thinking(call("hand_back"))
+            return thinking(call("hand_back", reason="It asks to stop."))
         if request.turn == 0:
             return thinking(self.command(work))
         if not (finished := FINISHED.search(request.text)):

@@ -9,8 +9,6 @@ RULE = {
     "then": "Reproduce it. Speak only if you have a small, verified fix.",
 }
 GATHER_SECONDS = 3
-_MARGIN_SECONDS = 60
-"""Between a follow-up or a stop and either end of its work."""
 _SYLLABLES = [first + vowel for first in "bdfgklmnprstvz" for vowel in "aeiou"]
 
 
@@ -54,19 +52,19 @@ def a_morning(seed, requests=20):
     asking, longest = 225 * requests, 900
     lengths = {work: chance.uniform(540, longest) for work in range(1, requests + 1)}
     asked = _requests(chance, lengths, asking)
-    stopped = chance.sample(asked, requests // 10)
+    stopped = chance.sample(asked, max(1, requests // 10))
     ends = {each.work: each.at + lengths[each.work] for each in asked}
     messages = list(asked)
 
-    def during(request):
-        return chance.uniform(request.at + _MARGIN_SECONDS, ends[request.work] - _MARGIN_SECONDS)
+    def during(request, margin):
+        return chance.uniform(request.at + margin, ends[request.work] - margin)
 
     for request in stopped:
-        ends[request.work] = at = during(request)
+        ends[request.work] = at = during(request, 240)
         text = f"Stop work {request.work}: {words(chance, 8)}"
         messages.append(replace(request, at=at, kind="stop", text=text))
     for request in chance.choices(asked, k=3 * requests):
-        at = chance.uniform(request.at + _MARGIN_SECONDS / 2, ends[request.work] - 10)
+        at = during(request, 30)
         text = f"On work {request.work}: {words(chance, chance.randint(8, 30))}"
         messages.append(replace(request, at=at, kind="follow-up", text=text))
     messages += _noise(chance, 15 * requests - len(messages), asking + longest)
