@@ -2,8 +2,10 @@
 
 import asyncio
 import re
+import time
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from contracts import ids
 from contracts.runner import Prepare
@@ -33,21 +35,28 @@ class Tips:
     stale: bool
 
 
+class _Fetch(NamedTuple):
+    began: float
+    repo: Repo
+    default_branch: str
+
+
 class Mirror:
     def __init__(self, path: Path) -> None:
         self.path = path
         self._lock = asyncio.Lock()
         self._opened = False
+        self._latest: _Fetch | None = None
 
     async def fetch(self, forge: Forge, repo: Repo, work: Prepare, clone: Clone | None) -> Tips:
         for name in filter(None, (work.branch, work.base, work.start, repo.base)):
             if not _REF.fullmatch(name):
                 raise Refusal("failed", f"`{name[:100]}` cannot be the name of a branch.")
-        stale = False
+        stale, asked = False, time.monotonic()
         async with self._lock:
             await self._open()
             try:
-                default = await self._from_forge(await forge.remote(repo, write=False), repo, work)
+                default = await self._fetched_since(asked, forge, repo, work)
             except (GitError, SourceError) as error:
                 if clone is None:
                     reason = f"{repo.name} cannot be fetched; check its address and access. {error}"
@@ -79,6 +88,15 @@ class Mirror:
             lock.unlink(missing_ok=True)
         await git(self.path, "init", "--quiet", "--bare", "--template=")
         self._opened = True
+
+    async def _fetched_since(self, asked: float, forge: Forge, repo: Repo, work: Prepare) -> str:
+        """Tickets that queue behind one fetch share the next, which is as fresh as their own."""
+        latest = self._latest
+        if work.start or not (latest and latest.began > asked and latest.repo == repo):
+            began = time.monotonic()
+            default = await self._from_forge(await forge.remote(repo, write=False), repo, work)
+            latest = self._latest = _Fetch(began, repo, default)
+        return latest.default_branch
 
     async def _from_forge(self, remote: Remote, repo: Repo, work: Prepare) -> str:
         """Returns the default branch, if it is needed."""
