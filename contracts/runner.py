@@ -53,6 +53,7 @@ class Shell(Message, frozen=True):
     timeout_seconds: float = JOB_SECONDS
     variables: dict[str, str] = {}
     streamed: bool = False  # Its stdin and stdout are the channel that has the job's name
+    lists_files: bool = False  # Its outcome waits for `changed_files`, however large the directory
 
 
 class Write(Message, frozen=True):
@@ -197,7 +198,9 @@ class Outcome(Message, frozen=True):
     tail: str = ""
     spill: str = ""  # Set with `tail`: the output for recall, without its middle past 256 KB
     output_bytes: int = 0
-    changed_files: tuple[str, ...] = ()  # All that differ from the base, committed or not
+    # All that differ from the base, committed or not. After a quick step in a large directory,
+    # they are as of an earlier step, or None
+    changed_files: tuple[str, ...] | None = None
     refused_hosts: tuple[str, ...] = ()
 
     @property
@@ -254,7 +257,7 @@ class Image(Message, frozen=True):
 
 class Written(Message, frozen=True):
     lines: tuple[int, ...] = ()  # Where an edit made its replacements
-    changed_files: tuple[str, ...] = ()
+    changed_files: tuple[str, ...] | None = None  # As in `Outcome`
 
 
 class Missed(Message, frozen=True):

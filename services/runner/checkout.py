@@ -35,6 +35,7 @@ git update-ref "refs/heads/$1" HEAD
 git symbolic-ref HEAD "refs/heads/$1"
 git config user.name "$3"
 git config user.email "$4"
+git ls-files | wc -l
 """
 
 # With an index of its own, so that it never holds a lock that the worker's git needs.
@@ -93,15 +94,13 @@ class Checkout:
         litter = "".join(f"{pattern}\n" for pattern in _LITTER).encode()
         await self._run(_CLONE, self._sandbox.place(mirror.INSIDE), into, stdin=litter)
 
-    async def switch(self, branch: str, commit: str, author: str = wire.NO_AUTHOR) -> None:
-        await self._run(_SWITCH, branch, commit, *_name_and_email(author))
+    async def switch(self, branch: str, commit: str, author: str = wire.NO_AUTHOR) -> int:
+        """Returns the number of files."""
+        return int(await self._run(_SWITCH, branch, commit, *_name_and_email(author)))
 
     async def settle(self) -> None:
         """Git reads again, at every look, each file from the second in which it wrote its index."""
         await self._run("sleep 1; git status --porcelain")
-
-    async def count_files(self) -> int:
-        return int(await self._run("git ls-files | wc -l"))
 
     async def refresh(self, branch: str, fallback: str) -> None:
         """Brings `origin/*` up to date. A ruined `.git` is made again, around the files."""

@@ -21,6 +21,8 @@ from services.runner.sandbox import Sandbox, ScriptFailed
 from services.runtime.redaction import redact
 
 LARGEST_BUNDLE_BYTES = 50 * 1024**2
+LARGE_FILES = 2000
+"""From this many on, checking out and looking for changes are slow enough to do in advance."""
 
 
 Ready = Callable[[], tuple[Project, Record]]
@@ -79,7 +81,7 @@ class Directory:
                 checkout.position(tips.base_commit),
             )
             if created:
-                await project.make_spare(sandbox, tips.trusted)
+                project.make_spare(tips.trusted, is_large=record.is_large)
             untouched = created and head == tips.base_commit
             verify = project.repo.verify
             return wire.Prepared(
@@ -160,9 +162,9 @@ class Directory:
         elif project.clone and not (origin or tips.pushed):
             origin = await project.mirror.head_of(project.clone)
         first = work.last_commit or tips.pushed or origin or tips.base_commit
-        await checkout.switch(work.branch, first, work.author)
+        is_large = await checkout.switch(work.branch, first, work.author) >= LARGE_FILES
         record = Record(work.repo, work.branch, origin=origin, installed=installed)
-        return replace(record, committed=work.last_commit or ""), sandbox
+        return replace(record, committed=work.last_commit or "", is_large=is_large), sandbox
 
     async def _obtain(self, checkout: Checkout, commit: str) -> None:
         if await checkout.has(commit):

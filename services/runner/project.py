@@ -21,7 +21,6 @@ from services.runtime.redaction import redact
 from services.runtime.settings import Clone, Repo
 from services.sources.protocol import Forge
 
-_FILES_WORTH_A_SPARE = 2000
 _SERVICE_SECONDS = 60
 _SERVING_SECONDS = 5
 _LISTENING = re.compile(r"^ *\d+: (\S+) \S+ 0A ", re.MULTILINE)
@@ -42,10 +41,9 @@ class Project:
         lent = {mirror.INSIDE: self.mirror.path, caches.INSIDE: self.caches.folder}
         return Plan(root, lent, self.repo.network)
 
-    async def make_spare(self, sandbox: Sandbox, trusted: str) -> None:
-        """In the background, and only if a directory like this sandbox's is slow to make."""
+    def make_spare(self, trusted: str, *, is_large: bool) -> None:
+        """In the background, and only if a directory is slow to make."""
         has_cache = self.repo.setup and self.walls.enabled
-        is_large = await Checkout(sandbox).count_files() >= _FILES_WORTH_A_SPARE
 
         async def make(root: Path) -> Installed:
             async with temporary(self.walls, self.plan(root), redact) as spare:

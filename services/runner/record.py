@@ -29,6 +29,7 @@ class Record(msgspec.Struct, frozen=True):
     onto: str = ""
     """The tip that they left in its place."""
     installed: Installed = Installed()
+    is_large: bool = False
 
     @property
     def rebase(self) -> str:

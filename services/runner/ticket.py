@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from contracts import runner as wire
 from services.runner import disk, files
+from services.runner.changes import Changes
 from services.runner.channels import Channels
 from services.runner.checkout import Checkout
 from services.runner.directory import LARGEST_BUNDLE_BYTES, Directory
@@ -18,6 +19,8 @@ from services.runner.record import Record
 from services.runner.refusal import Refusal
 from services.runner.sandbox import Sandbox
 from services.runner.verify import verify
+
+_QUICK_SECONDS = 1.0
 
 
 class Ticket:
@@ -33,6 +36,7 @@ class Ticket:
         self._stop_mark = folder / "stopped"
         self._commands: dict[str, tuple[Sandbox, int]] = {}
         self._channels = Channels()
+        self._changes = Changes()
         self.directory = Directory(folder)
         self.jobs = Jobs(folder / "jobs")
         self.asked_at = time.monotonic()
@@ -75,6 +79,7 @@ class Ticket:
             # A command ends with its sandbox instead, and so keeps what it printed.
             if job.output is None:
                 job.task.cancel()
+        self._changes.forget()
         await self.directory.close()
         if jobs:
             await asyncio.wait([job.task for job in jobs])
@@ -112,6 +117,8 @@ class Ticket:
 
     async def _do(self, job: Job) -> wire.Result:
         await self._take_slot(self)
+        if isinstance(job.work, wire.Prepare | wire.Commit):  # They list the files themselves.
+            self._changes.forget()
         match job.work:
             case wire.Prepare():
                 return await self.directory.prepare(self._project(job.work.repo), job.work)
@@ -119,7 +126,7 @@ class Ticket:
                 return await self.directory.commit(self._ready, job.work)
             case wire.Verify():
                 return await verify(*self._ready(), job.work, self.directory.bundle, self._folder)
-        base = self._ready()[1].base_commit
+        _, record = self._ready()
         sandbox = await self._sandbox()
         result: wire.Result
         match job.work:
@@ -129,9 +136,14 @@ class Ticket:
                 result = await files.write(sandbox, job.work)
             case wire.Edit():
                 result = await files.edit(sandbox, job.work)
-        if isinstance(result, wire.Outcome | wire.Written):
-            return replace(result, changed_files=await Checkout(sandbox).changed_files(base))
-        return result
+        if not isinstance(result, wire.Outcome | wire.Written):
+            return result
+        checkout, base = Checkout(sandbox), record.base_commit
+        is_slow = time.monotonic() - job.started > _QUICK_SECONDS
+        insists = isinstance(job.work, wire.Shell) and job.work.lists_files
+        if record.is_large and not (is_slow or insists):
+            return replace(result, changed_files=self._changes.lately(checkout, base))
+        return replace(result, changed_files=await self._changes.now(checkout, base))
 
     async def _shell(self, sandbox: Sandbox, job: Job, work: wire.Shell) -> wire.Outcome:
         stdio = self._channels.far_end(job.name)

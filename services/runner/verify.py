@@ -42,11 +42,11 @@ async def verify(
             commit = fork if work.at_base else work.commit
             commands = commands_for(project.repo.verify, files)
             if not commands:
-                await project.make_spare(sandbox, record.trusted)
+                project.make_spare(record.trusted, is_large=record.is_large)
                 return wire.Verified(commit)
             await checkout.switch(record.branch, commit)
             _, failures = await project.install(sandbox, record.trusted, installed)
-            await project.make_spare(sandbox, record.trusted)
+            project.make_spare(record.trusted, is_large=record.is_large)
             failures += await project.start_services(sandbox)
             checks = [check(c, await sandbox.run(c, project.job_seconds)) for c in commands]
             return wire.Verified(commit, tuple(checks), failures)

@@ -231,7 +231,7 @@ async def test_what_cannot_be_prepared_is_refused_with_its_cause(tmp_path):
 
 
 async def test_a_directory_made_ahead_is_as_fresh_as_a_new_one(tmp_path, monkeypatch):
-    monkeypatch.setattr("services.runner.project._FILES_WORTH_A_SPARE", 1)
+    monkeypatch.setattr("services.runner.directory.LARGE_FILES", 1)
     async with rig(tmp_path) as at:
         await at.prepared("T-1")
         made = await at.system.until(lambda: next(at.folder.glob("repos/*/spare/work/app.py"), 0))
@@ -243,3 +243,21 @@ async def test_a_directory_made_ahead_is_as_fresh_as_a_new_one(tmp_path, monkeyp
         seen = await worker.output("ls; git branch; git rev-parse origin/main; stat -c %i app.py")
         assert seen.splitlines() == ["app.py", "new", f"* {worker.branch}", moved, str(inode)]
         assert (await worker.save()).commit == moved
+
+
+async def test_a_quick_step_in_a_large_directory_does_not_wait_for_the_list_of_changes(
+    tmp_path, monkeypatch
+):
+    monkeypatch.setattr("services.runner.directory.LARGE_FILES", 1)
+    monkeypatch.setattr("services.runner.ticket._QUICK_SECONDS", 600)
+    async with rig(tmp_path) as at:
+        worker = await at.prepared()
+        assert (await worker.run("touch one")).changed_files is None
+        while (listed := (await worker.run("true")).changed_files) is None:
+            pass
+        assert listed == ("one",)
+
+        assert (await worker.run("touch two", lists_files=True)).changed_files == ("one", "two")
+        assert (await worker.run("touch three")).changed_files is None  # Never an older list
+        assert (await worker.save()).files == ("one", "three", "two")
+        assert (await worker.run("true")).changed_files is None

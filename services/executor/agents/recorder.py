@@ -124,7 +124,7 @@ class Recorder:
         while await self._assignment.until(lambda: self._tree_is_stale):
             self._tree_is_stale = False
             if (outcome := await look(self._round)).passed:
-                await results.store_files(self._assignment, outcome.changed_files)
+                await results.store_files(self._assignment, outcome.changed_files or ())
 
     async def _store_result(
         self, call: ToolCall, aside: str, progress: _Progress, seen: str | None
@@ -154,10 +154,10 @@ class Recorder:
 
 
 async def look(round: Round) -> wire.Outcome:
-    """Its output is the ticket's directory, and it lists the changed files as any command does."""
+    """Its output is the ticket's directory, and it lists the changed files."""
     job = f"look-{secrets.token_hex(6)}"
     progress = await round.use(
-        lambda hands: hands.shell(job, "pwd", wait_seconds=jobs.WAIT_SECONDS)
+        lambda hands: hands.shell(job, "pwd", wait_seconds=jobs.WAIT_SECONDS, lists_files=True)
     )
     if isinstance(progress, wire.Running):
         progress = await jobs.outcome_of(round.assignment, job)
