@@ -19,6 +19,7 @@ services:
     volumes: ["./Caddyfile:/etc/caddy/Caddyfile:ro"]
     ports: ["${INGEST_HOST:-127.0.0.1}:8421:8421"]
     read_only: true
+    tmpfs: [/data, /config]
     cap_drop: [ALL]
     cap_add: [NET_BIND_SERVICE]  # The image's program does not start without it.
     security_opt: ["no-new-privileges:true"]

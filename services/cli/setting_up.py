@@ -79,7 +79,11 @@ async def init(
     for key in sorted(answers.unused):
         print_line(f"Warning: nothing asked for `{key}`, so that answer was not used.")
     print_line(f"\nWrote {path}.", "bold")
-    findings = examine(options.configuration(), calling_models=False)
+    written = options.configuration()
+    if written.settings.broker.url:  # From a container's environment, where nothing runs yet
+        print_line("Next: `superagent credentials`, start the services, and `superagent doctor`.")
+        return
+    findings = examine(written, calling_models=False)
     where = "" if path == Path.cwd() / FILE_NAME else f" --config {shlex.quote(str(path))}"
     if await _print_findings(findings):
         print_line(f"\nTry its tests in the sandbox: superagent doctor --build{where}")
