@@ -110,7 +110,8 @@ async def _fetch(repository: Path, remote: Remote, *branches: str) -> dict[str, 
     refspecs = [f"refs/heads/{branch}*:{under}/{branch}*" for branch in branches]
     await git(
         repository,
-        *("fetch", "--quiet", "--no-tags", "--no-write-fetch-head", "--", remote.url, *refspecs),
+        *("fetch", "--quiet", "--no-tags", "--no-write-fetch-head", "--update-shallow"),
+        *("--", remote.url, *refspecs),
         environment=remote.env,
         timeout_seconds=_GIT_SECONDS,
     )

@@ -17,7 +17,7 @@ _GLOB, _ESCAPED = re.compile(r"[][*?\\ ]"), r"\\\g<0>"
 # What running code leaves behind in a repository that has no .gitignore for it.
 _LITTER = ("__pycache__/", ".pytest_cache/", ".mypy_cache/", ".venv/", "node_modules/", ".DS_Store")
 
-_FETCH = 'git fetch -q --prune --force --tags "$1" "+refs/heads/*:refs/remotes/origin/*"'
+_FETCH = 'git fetch -q -p -f --tags --update-shallow "$1" "+refs/heads/*:refs/remotes/origin/*"'
 
 _CLONE = f"""
 if [ -d "$2/.git" ]; then {_FETCH}; exit; fi

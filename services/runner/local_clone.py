@@ -54,7 +54,7 @@ async def copy_branches(clone: Clone, mirror: Path) -> str:
 
 
 async def _fetch(clone: Clone, mirror: Path, *refspecs: str) -> None:
-    options = ("--quiet", "--no-tags", "--no-write-fetch-head")
+    options = ("--quiet", "--no-tags", "--no-write-fetch-head", "--update-shallow")
     await git(mirror, "fetch", *options, "--", clone.path, *refspecs)
 
 

@@ -105,7 +105,8 @@ class Mirror:
         fetching = git(
             self.path,
             *("fetch", "--quiet", "--prune", "--keep", "--no-auto-gc", "--no-write-fetch-head"),
-            *("--", remote.url, *refspecs),
+            # Without it, git skips every branch of a shallow clone, and calls that a success.
+            *("--update-shallow", "--", remote.url, *refspecs),
             environment=remote.env,
             timeout_seconds=_FETCH_SECONDS,
         )

@@ -43,7 +43,7 @@ async def _ask_place(answers: Answers, folder: Path) -> _Place:
     here = await checkout.find(folder)
     remote = _without_credential(await checkout.origin(here)) if here else ""
     default = remote if _at_a_forge(remote) else str(here or "")
-    if ":" in remote and default != remote:
+    if ":" in remote and default != remote and not remote.startswith("file:"):
         answers.tell(f"For pull requests, give the URL {remote}; a folder gets only branches.")
     given = _without_credential(answers.ask("repo", "Repository (URL or folder)", default))
     if not given:
