@@ -60,7 +60,8 @@ def brief(policy: Policy, state: State, items: Sequence[Item]) -> Briefing:
     return Briefing(
         policy,
         items,
-        board=list(board.values())[:BOARD_TICKETS],
+        # What changes least comes first, so that a provider's cache holds most of the board.
+        board=sorted(islice(board.values(), BOARD_TICKETS), key=lambda t: (not t.ended, t.opened)),
         earlier=[line for line in lines if line.trigger not in state.unrouted],
         here=[each.id for each in here],
         named=[[each.id for each in tickets] for tickets in named],

@@ -85,6 +85,16 @@ async def test_a_named_ticket_is_on_a_full_board_however_old(desk):
     assert "Work 0." in (await desk.shown(desk.item(references=("chat:0",))))[1]["content"]
 
 
+async def test_a_new_ticket_leaves_the_board_before_it_cached(desk):
+    async def board():
+        return (await desk.shown(desk.item()))[1]["content"].partition("\n\n# Thread")[0]
+
+    desk.route(Choice("accept", "", title="Older work"), thread="chat:1")
+    before = await board()
+    desk.route(Choice("accept", "", title="Newer work"), thread="chat:2")
+    assert "Older work" in before and (await board()).startswith(f"{before}\n")
+
+
 def test_the_example_rules_are_shipped_switched_off():
     examples = tomllib.loads((resources.files("prompts") / "rules.toml").read_text())
     assert [rule["mode"] for rule in examples["policy"]["rules"]] == ["off"] * 3
