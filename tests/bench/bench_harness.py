@@ -22,10 +22,10 @@ import psutil
 from services.executor.agents import presets
 from services.runtime.model_provider import Traits
 from tests.bench.bench_runner import make_forge
-from tests.bench.bench_worker import PLENTY, until
+from tests.bench.bench_worker import PLENTY
 from tests.bench.report import Report
 from tests.standins.model import KEY, ScriptedModel, call, shell
-from tests.support.processes import started
+from tests.support.processes import started, wait_until
 from tests.support.repositories import git
 from tests.support.system import System, write_config
 
@@ -33,6 +33,10 @@ WARM_UP_TASKS = 3
 STEPS = 5
 ALONE, TOGETHER, END = 1, 1 + STEPS, 1 + 2 * STEPS
 """The turns at which the model holds a task until the benchmark lets it go on."""
+
+
+async def until(condition):
+    await asyncio.to_thread(wait_until, condition, 300)
 
 
 class Script(ScriptedModel):
