@@ -76,6 +76,14 @@ fi
 marked=$(git ls-files -uz | cut -zf2- | uniq -z | xargs -0r grep -lsE '^(<{7}|>{7}) ' -- || :)
 if [ -n "$marked" ]; then echo "Conflict markers remain in:" $marked >&2; exit 1; fi
 git add -A
+# Git would store a link to a commit that nobody else has, and none of the folder's files.
+git -c core.quotePath=off diff --cached --raw --no-renames "$(git merge-base HEAD "$4")" |
+    sed -n '/^:160000/d; s/^:[0-9]* 160000 [^\\t]*\\t//p' | while IFS= read -r path; do
+    git config -f .gitmodules -l 2>&1 | grep -qF ".path=$path" || {
+        echo "$path has a .git of its own: remove that, and 'git rm --cached' the folder." >&2
+        exit 1
+    }
+done
 if [ -e .git/MERGE_HEAD ] || ! git diff --cached --quiet; then
     git -c user.name="$2" -c user.email="$3" commit -q --no-verify --cleanup=whitespace -F -
 fi

@@ -110,6 +110,18 @@ async def test_a_change_that_was_committed_and_undone_is_not_listed(tmp_path):
         assert undone.changed_files == ("kept", "new")
 
 
+async def test_a_nested_repository_is_not_committed_as_an_empty_link(tmp_path):
+    async with rig(tmp_path) as at:
+        worker = await at.prepared()
+        inner = "git -C 'néw app' -c user.name=a -c user.email=a@b"
+        await worker.output(f"git init -q 'néw app'; echo 1 > 'néw app/f'; {inner} add f")
+        await worker.output(f"{inner} commit -qm Start")
+        with pytest.raises(RunnerRefused, match=r"néw app has a \.git of its own"):
+            await worker.save()
+        await worker.output("git rm -qf --cached 'néw app'; rm -rf 'néw app/.git'")
+        assert (await worker.save()).files == ("néw app/f",)
+
+
 async def test_the_base_is_fresh_each_round_and_a_conflict_with_it_can_be_merged(tmp_path):
     async with rig(tmp_path) as at:
         worker = await at.prepared()
