@@ -147,6 +147,10 @@ _WORDS: dict[str, tuple[str, str]] = {
         "It waits for a runner that can take {repo}.",
         "正在等待可以处理 {repo} 的执行机上线。",
     ),
+    "named_runner_offline": (
+        "It waits for the runner `{runner}`, which is offline or does not take {repo}.",
+        "正在等待执行机 `{runner}`：它不在线，或不处理 {repo}。",
+    ),
     "chosen": ("Got it.", "已收到。"),
     "already_chosen": ("This is already answered.", "这个问题已经有人回答了。"),
     "may_not_choose": (

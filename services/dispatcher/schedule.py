@@ -217,6 +217,7 @@ def _confirm(moment: Moment, ticket: Ticket) -> Dispatch:
     plan = Plan(moment, ticket)
     lead = phrase("working" if ticket.round else "queued", ticket=ticket.id)
     offline = ticket.why == "runner_offline"
-    notes = (phrase("runner_offline", repo=ticket.repo),) if offline else ()
+    key = "named_runner_offline" if ticket.runner else "runner_offline"
+    notes = (phrase(key, repo=ticket.repo, runner=ticket.runner),) if offline else ()
     plan.post(plan.askers()[-1], "confirmation", lead=lead, text=ticket.title, notes=notes)
     return plan.event

@@ -5,8 +5,11 @@ import pytest
 from contracts import ids
 from contracts.decisions import Decided, Delivery
 from contracts.effects import Publish, Settled
+from contracts.evolve import evolve
 from contracts.oversight import Parked
+from contracts.state import State
 from contracts.steps import HandedBack, JobEnded, JobStarted
+from services.sources.local.waiting import Wait
 from tests.dispatcher.world import a_change
 from tests.support.values import OUTSIDER
 
@@ -148,3 +151,18 @@ def test_dismissing_a_parked_report_or_push_fails_its_ticket_in_the_open(world):
     world.order("retry")
     world.order("retry", "T-2")
     assert [world.where(), world.where("T-2")] == [("working", ""), ("waiting", "delivering")]
+
+
+@pytest.mark.parametrize("why", ["protected", "person"])
+def test_waiting_for_a_reply_outlasts_the_moment_before_a_resting_ticket_resumes(world, why):
+    world.report(ticket=world.ask(), change=a_change())
+    world.settle(outcome="failed", reason="protected") if why == "protected" else world.order(
+        "stop"
+    )
+    before, request = len(world.events), world.deliver(addressed="agent")
+    state, wait = State(), Wait(request.id, request.thread)
+    for number, event in enumerate(world.events):
+        evolve(state, event)
+        if number >= before:
+            wait.see(event)
+            assert wait.ending(state) is None

@@ -131,3 +131,9 @@ def test_a_runner_gets_no_repository_that_the_operator_keeps_for_others(world):
     world.runners.append("b")
     world.happen()
     assert (world["T-1"].stage, world["T-1"].runner) == ("working", "b")
+
+
+def test_a_request_for_a_runner_that_is_not_there_is_told_its_name(world):
+    world.ask(runner="moon")
+    world.happen(seconds=40)
+    assert "`moon`" in world.ordered()[0].notes[0].words("en")

@@ -12,7 +12,7 @@ from contracts.tickets import Ticket
 Ending = Literal["answered", "unanswered", "stuck"]
 """`unanswered`: it was judged to need nothing. `stuck`: it goes no further without a person."""
 
-_WAKES_FOR_NO_MESSAGE = ("budget", "day_budget", "protected")
+_WAKES_FOR_NO_MESSAGE = ("budget", "day_budget")
 
 
 class Wait:
@@ -75,5 +75,5 @@ class Wait:
 def _goes_on(ticket: Ticket) -> bool:
     if ticket.stage in ("queued", "working", "waiting"):
         return True
-    listens = ticket.stage not in ("stopped", "dropped") and ticket.why not in _WAKES_FOR_NO_MESSAGE
+    listens = ticket.why not in _WAKES_FOR_NO_MESSAGE
     return listens and any(each.number > ticket.seen for each in ticket.asks())
