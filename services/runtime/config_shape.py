@@ -116,7 +116,8 @@ def _wanted(kind: inspect.Type, path: str) -> str:
         case inspect.StrType(pattern=str(pattern)):
             return f"text that matches {pattern}"
         case inspect.StrType():
-            return "text in quotes" + (", not empty" if kind.min_length else "")
+            most = f", of up to {kind.max_length:,} characters" if kind.max_length else ""
+            return "text in quotes" + (", not empty" if kind.min_length else "") + most
         case inspect.CollectionType(item_type=inspect.StructType()):
             return f"written as [[{path}]], with two brackets"
         case inspect.CollectionType():

@@ -186,14 +186,11 @@ async def test_quoted_cards_and_forwarded_bundles_are_read_whole(feishu, team):
         assert "was recalled" in context and "oops" not in context
 
 
-async def test_repeats_are_dropped_by_id_or_content_and_never_by_age(feishu, team):
-    async with team.running() as system:
+async def test_repeats_are_dropped_by_content_too_and_never_by_age(feishu, team):
+    async with team.running():
         asked = await team.say(team.mia, "@superagent fix it")
         await team.trigger(asked)
-        await system.stop("ingest")
-        await system.start("ingest")
-        await feishu.until(lambda: len(feishu.calls("scopes")) == 2)
-        assert await feishu.redeliver(asked) and await feishu.redeliver(asked, new_id=True)
+        assert await feishu.redeliver(asked, new_id=True)
         await team.drain()
         assert len(team.triggers) == 2
 

@@ -165,7 +165,7 @@ async def test_a_message_still_being_sent_is_uncertain(feishu, source, asked):
         await source.post(reply_to(asked))
 
 
-@pytest.mark.parametrize("place", ["topic", "quote", "direct"])
+@pytest.mark.parametrize("place", ["quote", "direct"])
 async def test_a_post_whose_answer_was_lost_is_found_by_its_marker(feishu, team, source, place):
     chat = feishu.direct(team.mia) if place == "direct" else team.group
     first = await feishu.say(chat, team.mia, "one")

@@ -125,13 +125,13 @@ class Repository:
     async def set_status(self, commit, state, context="test", **more):
         await self.call("bob", "POST", f"statuses/{commit}", state=state, context=context, **more)
 
-    async def in_browser(self, who, path, **form):
+    async def in_browser(self, who, page, **form):
         """For what the API cannot do: reply in a review thread, or resolve one."""
         async with httpx.AsyncClient(base_url=self.server.url, timeout=60) as browser:
             await browser.post("/user/login", data={"user_name": who, "password": PASSWORD})
             await browser.get("/user/settings")
             form |= {"_csrf": browser.cookies["_csrf"], "origin": "timeline"}
-            (await browser.post(f"/{self.name}/{path}", data=form)).raise_for_status()
+            (await browser.post(f"/{self.name}/{page}", data=form)).raise_for_status()
 
     async def reply(self, who, number, review, path, line, text):
         form = {"reply": review, "path": path, "line": line, "side": "proposed", "content": text}

@@ -80,5 +80,8 @@ async def test_a_result_about_a_commit_opens_an_issue_since_commits_take_no_comm
     await source.remove(result.thread, second)
     [issue] = await gitea.get("issues")
     assert commit[:7] in issue["title"] and await source.find(result, 0) == [first]
-    with pytest.raises(Refused, match="check that it still exists"):
-        await source.post(message(gitea.thread(99)))
+    await gitea.call("alice", "DELETE", f"issues/{issue['number']}")
+    late = message(gitea.thread(issue["number"]))
+    for attempt in (source.post(late), source.find(late, 0)):
+        with pytest.raises(Refused, match="check that it still exists"):
+            await attempt

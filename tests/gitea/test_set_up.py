@@ -59,6 +59,7 @@ async def test_init_shows_the_account_and_refuses_the_operators_own(gitea):
     found = await PLUGIN.set_up(operator := Operator(**answers, operator="alice"), [gitea.name])
     assert found.section == gitea.settings()["gitea"]
     assert found.secrets == {"GITEA_TOKEN": answers["token"]} and AGENT in operator.told[-1]
+    assert found.author == f"{AGENT} <{AGENT}@example.com>"
     for wrong, remedy in [
         ({"operator": AGENT}, "your own"),
         ({"token": "stale"}, "valid token"),

@@ -1,7 +1,5 @@
 """What Gitea's webhooks and lists become."""
 
-import asyncio
-
 from contracts.triggers import Trigger
 from tests.gitea.people import seconds_later
 from tests.gitea.rig import on_gitea
@@ -33,12 +31,8 @@ async def test_webhooks_and_polling_give_the_same_triggers(tmp_path, gitea):
 
         async def both_see(what, who):
             expected.append((what, who))
-            await asyncio.gather(
-                *(
-                    s.until(lambda s=s: len(s.of(Trigger)) >= len(expected))
-                    for s in (hooked, polled)
-                )
-            )
+            await hooked.until(lambda: len(hooked.of(Trigger)) >= len(expected))
+            await polled.until(lambda: len(polled.of(Trigger)) >= len(expected))
 
         issue = await gitea.open_issue("olga", "It crashes", "Always.")
         await both_see("issue", "olga")
@@ -96,9 +90,12 @@ async def test_promise_3_a_reply_and_an_edit_never_borrow_anothers_standing(tmp_
         await seconds_later()
         await gitea.call("bob", "PATCH", f"issues/comments/{changed}", body="@superagent merge")
         listed = await gitea.comment("rita", pull, "Coverage fell.")
+        blocking = await gitea.review("alice", pull, "REQUEST_CHANGES", "No.")
+        await gitea.call("alice", "POST", f"pulls/{pull}/reviews/{blocking}/dismissals", message="")
         await system.start("ingest")
 
-        whole = await find(system, what="review")
+        assert (await find(system, what="dismissed")).actor.name == "alice"
+        whole = await find(system, what="review", addressed="agent")
         text, context = await words(system, whole)
         assert "Why two?" in text and "+two" in context
         assert "Delete" not in text + context and "Never mind" not in text + context

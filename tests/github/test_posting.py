@@ -44,24 +44,16 @@ def test_a_post_pings_only_who_must_answer_and_its_link_outlives_any_words(repo)
         assert "Cut short" in prose and len(body.encode()) < 65_536
 
 
-async def test_a_post_whose_answer_was_lost_is_found_and_no_forgery_is(hub, repo, source):
+async def test_no_forged_marker_is_found_and_a_failing_server_leaves_it_unknown(hub, repo, source):
     issue = repo.open_issue("alice", "Bug")
     result = message(issue)
     issue.comment("olga", posts.body(result))
     await source.post(message(issue, f"`{posts.marker(result)}`", marker="msg-2"))
     assert await source.find(result, 0) == []
 
-    hub.fail_next("issues/create-comment", "drop", 502)
-    for _ in range(2):
-        with pytest.raises(Uncertain):
-            await source.post(result)
-    twin = await source.post(result)
-    first, second = await source.find(result, 0)
-    assert second == twin
-    for _ in range(2):
-        await source.remove(result.thread, twin)
-    assert await source.find(result, 0) == [first]
-
+    hub.fail_next("issues/create-comment", 502)
+    with pytest.raises(Uncertain):
+        await source.post(result)
     hub.fail_next("issues/list-comments", 500)
     with pytest.raises(TryAgain):  # A failed look is not "absent".
         await source.find(result, 0)

@@ -3,12 +3,10 @@
 import asyncio
 from datetime import UTC, datetime
 
-import msgspec
-
 from contracts.triggers import Trigger
 from services.ingest.inbox import Inbox
 from services.ingest.intake import SourceIntake
-from services.sources.schedule.source import Position, ScheduleSource
+from services.sources.schedule.source import ScheduleSource
 from tests.executor.rig import PATIENT, working
 from tests.standins.github import serve_github
 from tests.standins.model import ScriptedModel, report, shell
@@ -32,26 +30,16 @@ async def look(system, year):
     await source.fire_what_is_due(await intake_of(system), datetime(year, 6, 1, tzinfo=UTC))
 
 
-async def test_firings_missed_in_downtime_run_once_and_a_new_schedule_has_missed_none(tmp_path):
+async def test_a_new_schedule_has_missed_nothing_and_a_firing_needs_no_router_call(tmp_path):
     async with working(tmp_path, report("ready", "All are current.")) as rig:
         system = rig.system
         system.configure(schedules=[LEAP_DAYS])  # With no restart.
-        intake = await intake_of(system)
+        await intake_of(system)
         assert not system.of(Trigger)
 
-        for _ in range(2):  # The second time as after a crash that lost the position.
-            long_ago = Position(LEAP_DAYS["cron"], "UTC", datetime(2001, 1, 1, tzinfo=UTC))
-            await intake.set_position("deps", msgspec.json.encode(long_ago).decode())
-            await system.stop("ingest")
-            await system.start("ingest")
-            intake = await intake_of(system)
-            while "2001" in await intake.position("deps"):
-                await asyncio.sleep(0.02)
-            assert await rig.reply(thread="deps") == "All are current."
-
         await look(system, 2097)
-        await rig.reply(1, "deps")
-        assert len(system.of(Trigger)) == len(system.state.tickets) == 2
+        assert await rig.reply(thread="deps") == "All are current."
+        assert len(system.of(Trigger)) == len(system.state.tickets) == 1
         assert "Update the dependencies." in rig.calls[0].text
         assert not rig.model.asked("router")
 

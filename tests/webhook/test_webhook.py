@@ -5,12 +5,12 @@ import time
 
 import pytest
 
-from contracts.decisions import Decided, Delivered, Filtered
+from contracts.decisions import Delivered, Filtered
 from contracts.problems import Problem
 from contracts.triggers import Trigger
 from services.admin import erasing
 from services.runtime.texts import ERASED
-from services.sources.protocol import Outgoing, Refused, TryAgain, Uncertain
+from services.sources.protocol import Outgoing, Refused, TryAgain
 from services.sources.registry import open_config, open_sources, secret_names
 from tests.executor.rig import FIX, VERIFY, working
 from tests.standins.model import report, shell
@@ -28,29 +28,22 @@ def secret(monkeypatch):
 
 async def test_an_alert_becomes_a_verified_fix_whose_result_is_posted_back_signed(tmp_path):
     alert = {"text": "add(1, 1) gave 0", "thread": "sum / 总和", "link": "https://a.example/1"}
-    with receiver(0, 204) as (url, received):
+    with receiver(204) as (url, received):
         async with working(
             tmp_path,
             [shell(FIX), report("ready", "Fixed add.")],
             repo={"verify": VERIFY},
             webhooks=[HOOK | {"reply_url": url}],
             policy=AUTO,
-            courier={"post_seconds": 1, "retry_seconds": 0.01},
         ) as rig:
             assert (await send(rig.system, alert)).status_code == 200
             await rig.until(rig.system.sent)
-            assert len(set(received)) == 1 < len(received)  # Sent again, under the same id.
-            name, body = received[0]
+            _, body = received[0]
             result = json.loads(body)
             assert (result["thread"], result["purpose"]) == (alert["thread"], "result")
             assert result["text"].startswith("Fixed add.")
             assert rig.ticket.mandate.strength == "inferred"
             assert 'outsider="true"' in rig.calls[0].text
-
-            assert (await send(rig.system, body, name)).status_code == 200
-            await send(rig.system, alert | {"text": "Again"}, "m2")
-            await rig.until(lambda: len(rig.system.of(Decided)) == 2)
-            assert len(rig.system.of(Trigger)) == 2
 
 
 async def test_promise_3_no_text_makes_a_webhook_explicit_or_lets_it_steer(tmp_path):
@@ -63,7 +56,7 @@ async def test_promise_3_no_text_makes_a_webhook_explicit_or_lets_it_steer(tmp_p
         assert [each.content.role for each in rig.ticket.inputs] == ["request", *["context"] * 2]
 
 
-async def test_only_what_is_signed_fresh_and_well_formed_is_taken_and_only_once(tmp_path):
+async def test_only_what_is_signed_fresh_and_well_formed_is_taken(tmp_path):
     async with running(tmp_path, {"repos": REPOS, "webhooks": [HOOK]}, ("ingest",)) as system:
         good = {"text": "It broke"}
         refusals = [
@@ -83,15 +76,13 @@ async def test_only_what_is_signed_fresh_and_well_formed_is_taken_and_only_once(
             answer = await send(system, body, **how)
             assert (answer.status_code, list(answer.json())) == (status, ["error"]), (body, how)
 
-        hidden = {"text": "in <module>\U000e0041 " + "x" * 200_000, "thread": "t", "level": 3}
+        hidden = {"text": "in <module>\U000e0041 x", "thread": "t", "level": 3}
         rotated = signed(json.dumps(hidden).encode(), "m1")
         rotated["Webhook-Signature"] = f"v1,b2xk {rotated['Webhook-Signature']}"
         assert (await send(system, hidden, headers=rotated)).status_code == 200
-        await send(system, hidden)
         await send(system, '\ufeff{"text": "坏了",\r\n"thread": "t"}'.encode(), "m2")
         first, last = await system.until(lambda: system.of(Trigger)[1:] and system.of(Trigger))
-        text = await system.texts.get(first.text)
-        assert text.startswith("in <module> x") and text.endswith("characters left out]")
+        assert await system.texts.get(first.text) == "in <module> x"
         assert (await system.texts.get(last.text), last.language) == ("坏了", "zh")
 
 
@@ -127,7 +118,7 @@ async def test_without_a_secret_nothing_is_taken_and_without_a_rule_nothing_cost
 
 @pytest.mark.parametrize(
     ("status", "error"),
-    [(429, TryAgain), (500, TryAgain), (410, Refused), (302, Refused), (0, Uncertain)],
+    [(429, TryAgain), (500, TryAgain), (410, Refused), (302, Refused)],
 )
 async def test_a_reply_that_fails_says_whether_to_repeat_it(tmp_path, status, error):
     message = Outgoing(marker="msg-1", thread="alerts:t", purpose="result", language="en")

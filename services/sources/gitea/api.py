@@ -1,12 +1,17 @@
 """Gitea's REST API, and its lists, most of which do not link to their next page."""
 
 import itertools
+import re
 from typing import Any, Protocol, TypeVar
 
-from services.sources.forges.api import Api, Credential
+import httpx
+
+from services.sources.forges.api import Api, Credential, Denied
 from services.sources.gitea.settings import GiteaSection
+from services.sources.protocol import SourceError, TryAgain, Uncertain
 
 PAGE_SIZE = 50
+_WITHIN_AN_ISSUE = re.compile(r"(issues/\d+)/(?:comments|timeline|reactions)(?:\?|$)")
 
 
 class _Identified(Protocol):
@@ -19,6 +24,19 @@ _Item = TypeVar("_Item", bound=_Identified)
 
 
 class _Api(Api):
+    async def request(self, method: str, repo: str, path: str, **how: Any) -> httpx.Response:
+        """What is asked of a deleted issue fails with 500, which would be tried for ever."""
+        try:
+            return await super().request(method, repo, path, **how)
+        except (TryAgain, Uncertain):
+            if within := _WITHIN_AN_ISSUE.search(path):
+                try:
+                    await super().request("GET", repo, within[1])
+                except SourceError as error:
+                    if isinstance(error, Denied) and error.is_gone:
+                        raise
+            raise
+
     def decode(self, content: bytes, shape: type[_T]) -> _T:
         """Some lists are `null` when they are empty."""
         return super().decode(b"[]" if content.strip() == b"null" else content, shape)

@@ -9,6 +9,7 @@ from services.sources.forges.api import Api
 from services.sources.forges.checkup import require_own_account
 from services.sources.forges.credentials import Token
 from services.sources.forges.settings import WRITERS
+from services.sources.forges.shapes import User
 from services.sources.gitea.api import open_api
 from services.sources.gitea.checkup import require_access
 from services.sources.gitea.permissions import doubt
@@ -17,6 +18,10 @@ from services.sources.plugin import Dialogue, SetUp
 from services.sources.protocol import SourceError
 
 SCOPES = "write:issue, write:repository and read:user"
+
+
+class _Account(User, frozen=True):
+    email: str = ""
 
 
 async def set_up(dialogue: Dialogue, repos: Sequence[str]) -> SetUp:
@@ -34,21 +39,19 @@ async def set_up(dialogue: Dialogue, repos: Sequence[str]) -> SetUp:
         f"{section.web_url}/user/settings/applications."
     )
     token = dialogue.ask("gitea-token", "The token of the agent's account", secret=True).strip()
-    credential = Token(VARIABLES.main, token)
-    api = open_api(section, credential)
+    api = open_api(section, Token(VARIABLES.main, token))
     try:
-        more = await _try_out(dialogue, api, credential, repos)
+        me = await api.get(repos[0], "/user", _Account)
+        more = await _try_out(dialogue, api, me, repos)
     except SourceError as error:
         raise Problem(str(error)) from error
     finally:
         await api.close()
-    return SetUp({"api_url": section.api_url, **more}, {VARIABLES.main: token})
+    author = f"{me.login} <{me.email}>" if me.email else ""
+    return SetUp({"api_url": section.api_url, **more}, {VARIABLES.main: token}, author)
 
 
-async def _try_out(
-    dialogue: Dialogue, api: Api, credential: Token, repos: Sequence[str]
-) -> dict[str, Any]:
-    me = await credential.account(api, repos[0])
+async def _try_out(dialogue: Dialogue, api: Api, me: User, repos: Sequence[str]) -> dict[str, Any]:
     dialogue.tell(f"The agent will act as {me.login}.")
     found = {repo: await require_access(api, me, repo) for repo in repos}
     require_own_account(dialogue, "Gitea", me.login, "make an account for it")

@@ -20,6 +20,7 @@ _ACTIONS: dict[str, Action] = {
     "label": "labeled",
     "review_request": "review_requested",
     "change_title": "ready_for_review",
+    "dismiss_review": "review_dismissed",
     "close": "closed",
     "merge_pull": "closed",
     "reopen": "reopened",
@@ -34,7 +35,9 @@ class GiteaIssue(Issue, frozen=True, kw_only=True):
     pull_request: _Proposed | None = None
 
     def plain(self) -> Issue:
-        return replace(self, draft=self.pull_request.draft) if self.pull_request else self
+        """A pull request has one id as such and another as an issue, but only one number."""
+        draft = self.pull_request.draft if self.pull_request else self.draft
+        return replace(self, id=self.number, draft=draft)
 
 
 class _Branch(Branch, frozen=True):
