@@ -12,7 +12,8 @@ from contracts.triggers import Command, Trigger
 MAX_CHARACTERS = 100_000
 MAX_REFERENCES = 10
 
-_MENTIONS = r"(?:@\S+[\s,:，：]*)*"
+# Each mention but the last ends at a blank: "@a@a@a…" could be split in exponentially many ways.
+_MENTIONS = r"(?:@\S++\s[\s,:，：]*+)*(?:@\S+?)?"
 _COMMANDS = "|".join(get_args(Command))
 _LEADING_COMMAND = re.compile(rf"\s*{_MENTIONS}/({_COMMANDS})(?![\w/-])(.*)", re.I | re.S)
 _LISTED_TICKETS = re.compile(r"[ \t:：]+(?:ticket |工单 ?)?(?:T-\d+(?:[ ,，、和]|and)*)+")

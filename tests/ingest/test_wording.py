@@ -12,6 +12,8 @@ from tests.support.values import a_trigger
         ("@助手：/status", "status"),
         ("/urgent T-4", "urgent"),
         ("/urgent fix the login page", None),
+        ("@acme/status @agent /stop", "stop"),
+        ("@a" * 100 + " and/or", None),  # It must not try each way of splitting these.
         ("don't /stop", None),
         ("/stop/watch.py is broken", None),
         ("/status-page is down", None),
