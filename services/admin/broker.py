@@ -7,6 +7,7 @@ import re
 import shutil
 import signal
 import subprocess
+import time
 from asyncio.subprocess import Process
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
@@ -15,6 +16,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 import nats.errors
+import structlog
 from msgspec.structs import replace
 from nats.aio.client import Client
 
@@ -25,11 +27,17 @@ from services.admin.flushing import Flusher
 from services.admin.restarts import Killed, keep_running
 from services.runtime import streams
 from services.runtime.connection import BrokerDown, broker_folder, connected, runner_user, url_file
+from services.runtime.full_disk import DISK_FULL
 from services.runtime.settings import Broker, Settings, host_and_port
+
+logger = structlog.get_logger()
 
 SYNCS_ITSELF_FROM = (2, 10)
 _SECONDS_BETWEEN_CHORES = 1.0
 _SECONDS_TO_WAIT_FOR_THE_STORE = 60
+_OUTLIVES_A_FULL_DISK_FROM = (2, 10)
+_SECONDS_BETWEEN_PROBES = 5
+_SECONDS_TO_ANSWER_A_PROBE = 10
 _SECONDS_FOR_A_CLUSTER_TO_FORM = 45
 _LOOPBACK = "127.0.0.1"
 _ANY_PORT = -1
@@ -65,7 +73,11 @@ def server_configuration(
         "listen": address,
         "ports_file_dir": str(folder),
         "max_payload": streams.MAX_PAYLOAD_BYTES,
-        "jetstream": {"store_dir": str(folder), **durable},
+        "jetstream": {
+            "store_dir": str(folder),
+            "max_file_store": streams.MAX_STORE_BYTES,
+            **durable,
+        },
         "authorization": {"users": credentials.users(settings)},
         "log_file": str(folder / "server.log"),
         "log_size_limit": 10 * 2**20,
@@ -104,16 +116,36 @@ class EmbeddedBroker:
             async with child(*command, environment={}, descriptors=[self._store_lock]) as server:
                 self.process = server
                 await self._wait_until_listening(server)
-                while server.returncode is None:
-                    with suppress(TimeoutError):
-                        await asyncio.wait_for(server.wait(), _SECONDS_BETWEEN_CHORES)
-                    await self._flush()
-                    if server.returncode is None and runners != self._runners():
-                        runners = self._configure(address)
-                        server.send_signal(signal.SIGHUP)
+                probing = asyncio.create_task(self._kill_once_hung(server))
+                try:
+                    await self._tend(server, address, runners)
+                finally:
+                    probing.cancel()
                 raise Killed(f"nats-server ended with status {server.returncode}")
         finally:
             await self._flush()
+
+    async def _tend(self, server: Process, address: str, runners: dict[str, int]) -> None:
+        while server.returncode is None:
+            with suppress(TimeoutError):
+                await asyncio.wait_for(server.wait(), _SECONDS_BETWEEN_CHORES)
+            await self._flush()
+            if server.returncode is None and runners != self._runners():
+                runners = self._configure(address)
+                server.send_signal(signal.SIGHUP)
+
+    async def _kill_once_hung(self, server: Process) -> None:
+        """In 2.9, a stream whose write has met a full disk never answers again."""
+        while self._version < _OUTLIVES_A_FULL_DISK_FROM:
+            await asyncio.sleep(_SECONDS_BETWEEN_PROBES)
+            with suppress(Problem, nats.errors.Error, ProcessLookupError, TimeoutError):
+                async with connected(_at(self._settings, self.url)) as connection:
+                    try:
+                        jetstream = connection.jetstream(timeout=_SECONDS_TO_ANSWER_A_PROBE)
+                        await jetstream.streams_info()
+                    except TimeoutError:
+                        logger.error("The broker hangs, as it does on a full disk: restarting it.")
+                        server.kill()
 
     def _runners(self) -> dict[str, int]:
         return credentials.issued_to_runners(self._settings)
@@ -132,6 +164,8 @@ class EmbeddedBroker:
     async def _wait_until_listening(self, server: Process) -> None:
         ports = self._folder / f"nats-server_{server.pid}.ports"
         while not (ports.exists() and ports.stat().st_size):
+            if ports.exists() and time.time() - ports.stat().st_mtime > _SECONDS_BETWEEN_PROBES:
+                raise Problem(DISK_FULL)  # It could make the file, and not fill it.
             if server.returncode is not None:
                 raise Problem(f"The broker did not start: see {self._folder / 'server.log'}.")
             await asyncio.sleep(0.01)

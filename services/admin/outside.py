@@ -80,7 +80,11 @@ def _configuration(hosts: list[str]) -> str:
         "listen": "$NATS_LISTEN",
         "http": "$NATS_MONITOR",
         "max_payload": streams.MAX_PAYLOAD_BYTES,
-        "jetstream": {"sync_interval": "always", "store_dir": "$NATS_STORE"},
+        "jetstream": {
+            "sync_interval": "always",
+            "store_dir": "$NATS_STORE",
+            "max_file_store": streams.MAX_STORE_BYTES,
+        },
         "tls": {"cert_file": "certificate.pem", "key_file": "key.pem"},
     }
     if len(hosts) > 1:

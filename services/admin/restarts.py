@@ -8,6 +8,7 @@ from collections.abc import Awaitable, Callable
 import structlog
 
 from contracts.problems import Problem
+from services.runtime import full_disk
 
 logger = structlog.get_logger()
 
@@ -30,7 +31,8 @@ async def keep_running(
     while True:
         began = time.monotonic()
         try:
-            await run()
+            with full_disk.explained():
+                await run()
         except Exception as error:
             # A failure while stopping takes the place of the cancellation.
             if (task := asyncio.current_task()) and task.cancelling():

@@ -13,6 +13,7 @@ from cyclopts import App, CycloptsError, Group, Parameter
 from contracts.problems import Problem
 from services import VERSION
 from services.cli import options
+from services.runtime import full_disk
 
 _RUN, _WORK, _LOOK, _KEEP = (
     Group(name, sort_key=order)
@@ -103,8 +104,9 @@ def main() -> None:
     """A command returns its exit status, or None for 0."""
     gc.set_threshold(10_000)  # At the usual 700, a sixth of reading the log is collections.
     try:
-        status = app.meta(print_error=False, exit_on_error=False, result_action="return_value")
-        sys.stdout.flush()
+        with full_disk.explained():
+            status = app.meta(print_error=False, exit_on_error=False, result_action="return_value")
+            sys.stdout.flush()
     except CycloptsError as error:
         print(f"{error} See `superagent --help`.", file=sys.stderr)
         status = 2

@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -107,4 +108,5 @@ class Jobs:
         del self.running[job.name]
         if not self._abandoned:
             result = _cancelled(job.work) if job.task.cancelled() else job.task.result()
-            disk.store(self._folder / job.name, msgspec.msgpack.encode(result))
+            with suppress(OSError):  # On a full disk, it is as if a crash had cut the job off.
+                disk.store(self._folder / job.name, msgspec.msgpack.encode(result))

@@ -17,6 +17,9 @@ INBOX = "INBOX"
 POSITIONS = "POSITIONS"
 
 MAX_PAYLOAD_BYTES = 8 * 2**20
+MAX_STORE_BYTES = 2**50
+"""No limit but the disk. The server's own is 75% of what is free when it starts, so a restart on
+a filling disk would leave it refusing to write, or to open the log at all."""
 _ANSWER_SECONDS = 3.0
 _RETRY_SECONDS = 0.25
 _SUBJECT_TAKEN = 10071
