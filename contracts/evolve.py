@@ -274,7 +274,9 @@ def _commanded(state: State, event: oversight.Commanded) -> None:
         case _ if event.target in state.tickets:
             _owe(state, Duty(cause=event, ticket=event.target))
         case "retry":
-            state.parked.pop(event.target, None)
+            parked = state.parked.pop(event.target, None)
+            if parked and parked.writer == "ingest":
+                state.retried[event.id] = event.target
             if owed := state.undelivered.pop(event.target, None):
                 made = owed.claim.attempt if owed.claim else 0
                 state.outbox[event.target] = replace(owed, attempts_before_retry=made)

@@ -125,6 +125,8 @@ class State(Struct, kw_only=True):
     """When the latest messages were sent, by thread."""
     parked: dict[str, Parked | Unreadable] = {}
     """By the id of what could not be handled. It stays in its queue, and is passed over."""
+    retried: dict[str, str] = {}
+    """Parked deliveries that the operator has asked ingest to try again, by that command."""
 
     day: Day = Day()
     calls: dict[str, CallBegun] = {}

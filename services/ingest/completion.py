@@ -9,10 +9,12 @@ import msgspec
 import structlog
 from msgspec.structs import replace
 
+from contracts.problems import Problem
 from contracts.triggers import SPOKEN, Attachment
 from services.ingest import wording
 from services.ingest.inbox import Delivery
 from services.ingest.rates import Rates
+from services.runtime import streams
 from services.runtime.redaction import redact
 from services.runtime.service import Service
 from services.sources.protocol import Incoming, Intake, Source, SourceError, TryAgain
@@ -33,6 +35,7 @@ class Completion:
         self._sources = sources
         self._intakes = intakes
         self._rates = Rates()
+        self._retries_begun: set[str] = set()
 
     async def complete(self, delivery: Delivery) -> None:
         """Ends in its triggers, or with the delivery parked as a text that `retry` takes up."""
@@ -40,13 +43,30 @@ class Completion:
             for incoming in await self._fetch(delivery):
                 await self._append(incoming)
         except Exception as error:
-            kept = await self._service.texts.put(msgspec.json.encode(delivery).decode())
-            await self._service.park(kept, error)
+            await self._service.park(await self._keep(delivery), error)
 
-    async def retry(self, kept: str) -> None:
-        text = await self._service.texts.get(kept)
-        async with self._service.parking(kept):
-            await self.complete(msgspec.json.decode(text, type=Delivery))
+    async def begin_retries(self) -> None:
+        """From the state, so that a retry asked for while ingest was down is not lost."""
+        for command in self._service.state.retried.keys() - self._retries_begun:
+            self._retries_begun.add(command)
+            self._service.spawn(self._retry(command, self._service.state.retried[command]))
+
+    async def _keep(self, delivery: Delivery) -> str:
+        data, texts = msgspec.json.encode(delivery), self._service.texts
+        try:
+            return await texts.put(data.decode())
+        except Problem:  # A body may be larger than any text.
+            return await texts.put_blob(data)
+
+    async def _retry(self, command: str, kept: str) -> None:
+        service, done = self._service, f"position.retried.{command}"
+        if await streams.fetch(service.connection, streams.POSITIONS, done):
+            return
+        read = service.texts.get_blob if kept.startswith("bl-") else service.texts.get
+        async with service.parking(kept):
+            data = await read(kept) or ""
+            await self.complete(msgspec.json.decode(data, type=Delivery))
+        await streams.store(service.connection, done, b"")
 
     async def _fetch(self, delivery: Delivery) -> list[Incoming]:
         source, intake = self._sources[delivery.source], self._intakes[delivery.source]

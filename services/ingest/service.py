@@ -4,8 +4,6 @@ import asyncio
 
 import structlog
 
-from contracts.events import AnyEvent
-from contracts.oversight import Commanded
 from contracts.problems import Problem
 from services.ingest import hooks
 from services.ingest.completion import Completion
@@ -13,8 +11,6 @@ from services.ingest.inbox import Inbox
 from services.ingest.intake import SourceIntake
 from services.runtime.http import listen, serve_http
 from services.runtime.service import Service
-from services.runtime.streams import Stored
-from services.runtime.texts import subject_of
 from services.sources.protocol import Intake, Source, SourceError
 from services.sources.registry import open_sources
 
@@ -30,13 +26,7 @@ async def run(service: Service) -> None:
             inbox = Inbox(service)
             intakes = {name: SourceIntake(service, inbox, name) for name in sources}
             completion = Completion(service, sources, intakes)
-
-            def retry_parked(_stored: Stored, event: AnyEvent) -> None:
-                retried = isinstance(event, Commanded) and event.order == "retry" and event.target
-                if retried and subject_of(retried):
-                    service.spawn(completion.retry(retried))
-
-            service.reader.observers.append(retry_parked)
+            service.spawn(service.work(completion.begin_retries))
             inbox.open(completion.complete)
             for source in sources.values():
                 service.spawn(_watch(source, intakes[source.name]))
