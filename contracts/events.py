@@ -83,6 +83,8 @@ class _Versioned(msgspec.Struct):
     version: int = 0
 
 
+_MALFORMED = (msgspec.DecodeError, UnicodeError, RecursionError)
+
 encode = msgspec.json.Encoder().encode
 _decoder: msgspec.json.Decoder[AnyEvent] = msgspec.json.Decoder(AnyEvent)
 
@@ -106,7 +108,7 @@ def decode(stored_under: str, data: bytes) -> AnyEvent:
     """The broker vouches for the subject alone, so the envelope must agree with it."""
     try:
         event = _decoder.decode(data)
-    except msgspec.DecodeError as error:
+    except _MALFORMED as error:
         _refuse_newer_format(data)
         return _unreadable(stored_under, str(error))
     if event.version != FORMAT:
@@ -120,7 +122,7 @@ def decode(stored_under: str, data: bytes) -> AnyEvent:
 def _refuse_newer_format(data: bytes) -> None:
     try:
         version = msgspec.json.decode(data, type=_Versioned).version
-    except msgspec.DecodeError:
+    except _MALFORMED:
         return
     if version > FORMAT:
         raise Problem(f"The log holds events of format {version}: upgrade superagent to read it.")

@@ -35,8 +35,7 @@ def find(given: Path | None = None) -> Path:
 def parse(text: str, path: Path, extensions: Extensions) -> Settings:
     """`path` names the file in errors, and anchors its relative paths."""
     try:
-        # With a final newline, an error in the last line has a line number too.
-        settings = convert(overridden(tomllib.loads(f"{text}\n")), extensions.sections)
+        settings = convert(overridden(_tables(text)), extensions.sections)
         _check(settings)
         settings = _anchored(settings, path.parent)
         extensions.check(settings)
@@ -45,6 +44,16 @@ def parse(text: str, path: Path, extensions: Extensions) -> Settings:
     except RecursionError:
         raise Problem(f"Correct {path}: its tables or lists are nested too deeply.") from None
     return settings
+
+
+def _tables(text: str) -> dict[str, Any]:
+    try:
+        # With a final newline, an error in the last line has a line number too.
+        return tomllib.loads(f"{text}\n")
+    except tomllib.TOMLDecodeError:
+        raise
+    except ValueError:
+        raise Problem("a number has thousands of digits") from None
 
 
 def load(path: Path, extensions: Extensions) -> Settings:

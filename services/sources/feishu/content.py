@@ -50,7 +50,7 @@ class _Reader:
         kind = self._message.type
         try:
             return self._typed(kind, json.loads(self._message.content))
-        except (ValueError, LookupError, TypeError, AttributeError):
+        except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
             # A bundle's own content is not JSON, and Feishu adds shapes without notice.
             return f"[{kind}]"
 
@@ -87,7 +87,7 @@ class _Reader:
             handle, name = listed.id, listed.name
         if handle in ("@_all", EVERYONE):
             handle = name = EVERYONE
-        self.mentioned.add(handle)
+        self.mentioned.add(str(handle))
         return "" if handle == self._unspoken else f"@{name or handle}"
 
     def _post(self, body: Json) -> str:
@@ -122,12 +122,12 @@ class _Reader:
 
     def _image(self, key: str) -> str:
         name = f"image-{len(self.resources) + 1}"
-        self.resources.append(Resource("image", key, name))
+        self.resources.append(Resource("image", str(key), name))
         return f"[{name}]"
 
     def _file(self, body: Json) -> str:
         name = body.get("file_name") or "file"
-        self.resources.append(Resource("file", body["file_key"], name))
+        self.resources.append(Resource("file", str(body["file_key"]), str(name)))
         return f"[file: {name}]"
 
     def _card(self, part: object) -> Iterator[str]:

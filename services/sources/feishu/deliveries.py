@@ -49,4 +49,5 @@ decode = msgspec.json.Decoder(Delivery).decode
 async def store(intake: Intake, delivery: Delivery) -> None:
     # In order within the chat, not the topic: a recall and a gap do not say which topic they
     # concern, and a follow-up must not overtake the missed request that it follows.
-    await intake.store(delivery.chat, msgspec.json.encode(delivery))
+    data = msgspec.json.encode(delivery)
+    await intake.store(decode(data).chat, data)  # Decoding refuses a field of the wrong type.

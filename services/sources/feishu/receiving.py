@@ -41,6 +41,8 @@ class Receiving:
             return HookReply(200, await self._take(envelope))
         except SourceError:
             return HookReply(503, {"error": "Feishu is not ready here: see `superagent status`."})
+        except (LookupError, TypeError, AttributeError, ValueError, OverflowError):
+            return HookReply(400, {"error": "The event does not have the shape that Feishu gives."})
 
     async def watch(self) -> None:
         section = self._app.section
