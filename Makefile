@@ -21,7 +21,7 @@ INSTALL := $(if $(shell uv --version 2>/dev/null),\
 LOCK := uv pip compile -q pyproject.toml --universal --python-version 3.11 --generate-hashes \
 	--no-header --no-annotate --group build
 
-.PHONY: sample run install test lint format bench bench-docs requirements system-to-run system-to-test
+.PHONY: sample run install test lint format chaos bench bench-docs requirements system-to-run system-to-test
 
 run: install
 	@if [ -e superagent.toml ] || [ -n "$$SUPERAGENT_CONFIG" ]; \
@@ -42,6 +42,12 @@ lint: .venv/.requirements-dev
 format: .venv/.requirements-dev
 	$(BIN)/ruff check --fix-only
 	$(BIN)/ruff format
+
+# The long fault test; docs/faults.md has its options. The mount namespace is for the full disk.
+chaos: system-to-run .venv/.requirements-dev tests/node_modules/.installed
+	unshare --map-root-user --mount $(BIN)/python -m tests.chaos --full-disks 3 $(ARGS)
+	$(BIN)/python -m tests.chaos --nodes 3 --tickets 40 --triggers 2000 --kills 100 --pauses 6 $(ARGS)
+	FUZZ_ROUNDS=3000 $(BIN)/pytest -q --timeout 0 tests/fuzz
 
 # All of tests/bench/bench_*.py, or `make bench ONLY="webhooks up"`. EVENTS=100000 shortens the log.
 bench: system-to-run .venv/.requirements-dev tests/node_modules/.installed $(DSH) $(OPENCODE)

@@ -4,29 +4,15 @@ import argparse
 import asyncio
 import secrets
 import shutil
-import subprocess
 import sys
 import tempfile
 import time
-from contextlib import contextmanager
 from pathlib import Path
 
+from tests.chaos.disk import mounted
 from tests.chaos.run import Plan, run
 
-_DISK_SIZE = "1g"
 _SECONDS_BETWEEN_LINES = 30
-
-
-@contextmanager
-def small_disk(folder):
-    folder.mkdir()
-    subprocess.run(
-        ["mount", "-t", "tmpfs", "-o", f"size={_DISK_SIZE}", "chaos", folder], check=True
-    )
-    try:
-        yield folder
-    finally:
-        subprocess.run(["umount", "--lazy", folder], check=True)
 
 
 def main():
@@ -46,7 +32,7 @@ def main():
             print(size, flush=True)
 
     if plan.full_disks:
-        with small_disk(folder / "disk") as disk:
+        with mounted(folder / "disk") as disk:
             outcome = asyncio.run(run(plan, folder, disk=disk, tell=tell))
             if outcome.faults:
                 shutil.copytree(disk / "state" / "broker", folder / "state" / "broker")

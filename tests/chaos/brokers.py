@@ -1,8 +1,12 @@
 """The broker under a run: the embedded one, or three nodes."""
 
+import asyncio
 from contextlib import suppress
 
 import psutil
+
+from services.admin.broker import declare_outside
+from services.runtime.connection import connected
 
 
 class Embedded:
@@ -10,7 +14,7 @@ class Embedded:
 
     settings = {}
 
-    async def start(self, fleet):
+    async def start(self, fleet, _settings):
         self._fleet = fleet
         fleet.start("broker")
         await fleet.ready("broker")
@@ -23,5 +27,21 @@ class Embedded:
             with suppress(psutil.NoSuchProcess):
                 servers[0].kill()
         else:
-            self._fleet.kill("broker")
-            self._fleet.start("broker")
+            await self._fleet.replace("broker")
+
+
+class Cluster:
+    def __init__(self, outside):
+        self._outside, self.settings = outside, outside.settings
+
+    async def start(self, _fleet, settings):
+        async with connected(settings) as connection:
+            await declare_outside(connection, settings)
+
+    async def kill(self, _random):
+        """The log's leader. It stays away until another has taken its place."""
+        leader = await asyncio.to_thread(self._outside.leader)
+        leader.kill()
+        await asyncio.to_thread(self._outside.leader)
+        leader.start()
+        await asyncio.to_thread(self._outside.wait_until_healthy)

@@ -1,7 +1,9 @@
 """Holds the log against what people wrote and what they can see. Each fault is one line."""
 
 from collections import Counter
+from contextlib import suppress
 
+from contracts.problems import Problem
 from contracts.triggers import Trigger
 from services.admin import verifying
 from services.runtime import recall
@@ -19,7 +21,10 @@ class Checker:
 
     async def in_the_log(self):
         system = self._system
-        live = await anext(recall.query(system.connection, verifying.FINGERPRINTS))
+        live = None
+        while live is None:
+            with suppress(Problem):  # It may still be catching up.
+                live = await anext(recall.query(system.connection, verifying.FINGERPRINTS))
         verdict = await verifying.verify(system.connection, system.settings, live)
         assert verdict.views_compared
         return [f"{each.check}: {each.about}: {each.problem}" for each in verdict.faults] + [

@@ -1,10 +1,9 @@
 """What goes wrong. Each method is one fault, and returns when it is over."""
 
 import asyncio
-import errno
-import os
 from collections import Counter
 
+from tests.chaos import disk
 from tests.chaos.fleet import MAY_HAVE_A_TWIN
 
 _WRITES = ("issues/create-comment", "pulls/create")
@@ -18,8 +17,7 @@ class Faults:
 
     async def kill(self, random, role):
         await self._moment(random, role)
-        self._fleet.kill(role)
-        self._fleet.start(role)
+        await self._fleet.replace(role)
         self.done[f"SIGKILL {role}"] += 1
 
     async def kill_broker(self, random):
@@ -39,7 +37,7 @@ class Faults:
         sleeper.signal("resume")
         if twin:
             await asyncio.sleep(seconds / 3)
-            sleeper.kill()
+            await sleeper.kill()
         self.done["stale twin" if twin else "pause"] += 1
 
     async def redeliver(self, random):
@@ -69,16 +67,13 @@ class Faults:
         self._team.feishu.lose_replies()
         self.done["lost replies"] += 1
 
-    async def fill_disk(self, random, folder, seconds):
-        """`folder` is on a small file system of the run's own."""
+    async def fill_disk(self, random, folder, seconds, meanwhile):
         await self._moment(random, None)
-        ballast = folder / "ballast"
-        with ballast.open("wb", buffering=0) as file:
-            ends = asyncio.get_running_loop().time() + seconds
-            while asyncio.get_running_loop().time() < ends:
-                _take_what_is_free(file)
-                await asyncio.sleep(0.05)
-        ballast.unlink()
+        async with disk.full(folder):
+            await asyncio.sleep(seconds / 2)
+            during = asyncio.create_task(meanwhile(random) if meanwhile else asyncio.sleep(0))
+            await asyncio.sleep(seconds / 2)
+        await during
         self.done["full disk"] += 1
 
     async def _moment(self, random, role):
@@ -92,12 +87,3 @@ class Faults:
             _SECONDS_TO_LIE_IN_WAIT,
         )
         await asyncio.sleep(random.choice((0, 0, 0.005, 0.02, 0.1)))
-
-
-def _take_what_is_free(file):
-    space = os.fstatvfs(file.fileno())
-    try:
-        if free := space.f_bavail * space.f_frsize:
-            os.posix_fallocate(file.fileno(), os.fstat(file.fileno()).st_size, free)
-    except OSError as error:
-        assert error.errno == errno.ENOSPC  # A service took some of it first.

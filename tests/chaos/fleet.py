@@ -6,8 +6,6 @@ from contextlib import suppress
 
 import psutil
 
-from tests.support.processes import wait_until
-
 MAY_HAVE_A_TWIN = ("router", "dispatcher", "executor", "courier", "watchdog")
 """The others hold a port, a database file or a directory for themselves."""
 
@@ -31,13 +29,14 @@ class Member:
         return self.is_alive and " is ready." in self.output
 
     def signal(self, name):
-        """ "kill", "suspend" or "resume"."""
+        """By psutil's name for it: kill, suspend or resume."""
         with suppress(psutil.NoSuchProcess):
             getattr(self.process, name)()
 
-    def kill(self):
+    async def kill(self):
         self.signal("kill")
-        wait_until(lambda: not self.is_alive)
+        while self.is_alive:
+            await asyncio.sleep(0.02)
 
 
 class Fleet:
@@ -57,8 +56,9 @@ class Fleet:
         self.everyone.append(self.current[role])
         return self.current[role]
 
-    def kill(self, role):
-        self.current.pop(role).kill()
+    async def replace(self, role):
+        await self.current.pop(role).kill()
+        self.start(role)
 
     async def ready(self, *roles):
         while not all(role in self.current and self.current[role].is_ready for role in roles):
@@ -72,6 +72,5 @@ class Fleet:
                     self.crashed.append(member)
                     self.start(role)
 
-    def end(self):
-        for member in reversed(self.everyone):
-            member.kill()
+    async def end(self):
+        await asyncio.gather(*(member.kill() for member in self.everyone))

@@ -14,7 +14,7 @@ from random import Random
 
 from contracts.triggers import Trigger
 from services.admin.roles import installed_roles
-from tests.chaos.brokers import Embedded
+from tests.chaos.brokers import Cluster, Embedded
 from tests.chaos.checker import Checker
 from tests.chaos.faults import Faults
 from tests.chaos.fleet import MAY_HAVE_A_TWIN, Fleet
@@ -23,10 +23,11 @@ from tests.chaos.team import Team
 from tests.standins.feishu import FeishuStandIn
 from tests.standins.github import serve_github
 from tests.standins.model import ScriptedModel
+from tests.support.cluster import outside_broker
 from tests.support.system import System, write_config
 
-_CONVERSATIONS_AT_ONCE = 8
-_FAULTS_AT_ONCE = 3
+_CONVERSATIONS_AT_ONCE = 16
+_FAULTS_AT_ONCE = 5
 
 
 @dataclass(frozen=True)
@@ -43,7 +44,7 @@ class Plan:
     full_disks: int = 0
     """Needs `disk`."""
     nodes: int = 1
-    patience_seconds: float = 150
+    patience_seconds: float = 300
     """How long nothing may come to an end before the run gives up."""
 
 
@@ -60,19 +61,22 @@ async def run(plan, folder, *, disk=None, tell=lambda _: None):
         hub = await stack.enter_async_context(serve_github(folder, seed=plan.seed))
         feishu = await stack.enter_async_context(FeishuStandIn())
         team = Team(hub, feishu, stack.enter_context(ScriptedModel()))
-        broker = Embedded()
+        if plan.nodes == 1:
+            broker = Embedded()
+        else:
+            broker = Cluster(stack.enter_context(outside_broker(folder, plan.nodes)))
         place = {"state_dir": str(disk / "state")} if disk else {}
         system = System(write_config(folder, team.settings | broker.settings | place))
         hatch = stack.enter_context(hatchery(system.config_path, team.environment))
         fleet = Fleet(hatch, folder / "output")
-        stack.callback(fleet.end)
+        stack.push_async_callback(fleet.end)
         stack.callback(asyncio.create_task(fleet.keep_running()).cancel)
         async with asyncio.timeout(plan.patience_seconds):
-            await broker.start(fleet)
-            for role in installed_roles():
-                fleet.start(role)
+            await broker.start(fleet, system.settings)
             await system.connect()
             stack.push_async_callback(system.close)
+            for role in installed_roles():
+                fleet.start(role)
             await fleet.ready(*installed_roles())
             await team.connect(system.hooks_url)
         return await _Run(plan, system, team, fleet, broker, disk, tell).to_its_end()
@@ -87,11 +91,13 @@ class _Run:
         self._checker = Checker(system, team)
         self._conversations = asyncio.Semaphore(_CONVERSATIONS_AT_ONCE)
         self._troubles = asyncio.Semaphore(_FAULTS_AT_ONCE)
+        self._filling = asyncio.Lock()
         self._victims = {role: asyncio.Lock() for role in (*installed_roles(), "broker")}
         self._steps_done, self._began = 0, time.monotonic()
 
     async def to_its_end(self):
         playing, faults = asyncio.create_task(self._play()), []
+        retrying = asyncio.create_task(self._retry_what_failed())
         try:
             while not playing.done():
                 if not await self._moves_on(playing):
@@ -101,7 +107,8 @@ class _Run:
                 playing.result()
         finally:
             playing.cancel()
-            await asyncio.wait([playing])
+            retrying.cancel()
+            await asyncio.wait([playing, retrying])
         faults += self._crashes()
         try:
             async with asyncio.timeout(self._plan.patience_seconds):
@@ -148,7 +155,6 @@ class _Run:
         jobs = [partial(self._converse, "job", n % 2) for n in range(plan.tickets)]
         questions = [partial(self._converse, "question", n % 2) for n in range(some)]
         stall = partial(faults.stall_provider, seconds=plan.pause_seconds)
-        fill = partial(faults.fill_disk, folder=self._disk, seconds=plan.pause_seconds)
         kinds = [
             (self._conversations, jobs),
             (self._conversations, questions),
@@ -157,7 +163,7 @@ class _Run:
             (self._troubles, [partial(self._pause, role) for role in sleepers]),
             (self._troubles, [faults.redeliver, faults.fail_provider, faults.lose_replies] * some),
             (self._troubles, [stall] * max(1, some // 5)),
-            (self._troubles, [fill] * plan.full_disks),
+            (self._troubles, [self._fill_disk] * plan.full_disks),
         ]
         placed = [
             ((number + self._random.random()) / len(steps), room, step)
@@ -182,6 +188,21 @@ class _Run:
     async def _pause(self, role, random):
         async with self._victims[role]:
             await self._faults.pause(random, role, self._plan.pause_seconds)
+
+    async def _fill_disk(self, random):
+        """Half the time the broker is killed meanwhile, and has to start on the full disk."""
+        kill = partial(self._kill, "broker") if random.random() < 0.5 else None
+        async with self._filling:
+            await self._faults.fill_disk(random, self._disk, self._plan.pause_seconds, kill)
+
+    async def _retry_what_failed(self):
+        """A full disk may fail a ticket. People are told, and ask for another try."""
+        state = self._system.state
+        while self._plan.full_disks:
+            await asyncio.sleep(3)
+            for ticket in [each for each in state.live_tickets() if each.stage == "failed"]:
+                self._faults.done[f"retry after {ticket.why}"] += 1
+                await self._system.order("retry", ticket.id)
 
     async def _chat(self, random):
         await self._team.chat(on_github=random.random() < 0.1)
