@@ -1,7 +1,6 @@
 """Ingest's stated limits, through its real port."""
 
 import asyncio
-import base64
 import resource
 from contextlib import asynccontextmanager, suppress
 from functools import partial
@@ -21,7 +20,7 @@ from tests.standins.github.webhooks import sign
 from tests.support.github import connect, github_environment, github_settings, on_github
 from tests.support.processes import Process
 from tests.support.system import running
-from tests.webhook.test_webhook import HOOK, KEY, REPOS, send
+from tests.webhook.rig import HOOK, REPOS, SECRET, send
 
 ROOM_BYTES = 200 * 2**20
 """What ingest may take on top of its memory at rest."""
@@ -160,7 +159,7 @@ async def test_a_parked_delivery_is_retried_once_even_if_ingest_was_down_when_as
         return await mended(source, delivery, intake)
 
     monkeypatch.setattr(WebhookSource, "complete", faulty)
-    monkeypatch.setenv(HOOK["secret_env"], f"whsec_{base64.b64encode(KEY).decode()}")
+    monkeypatch.setenv(HOOK["secret_env"], SECRET)
     async with running(tmp_path, {"repos": REPOS, "webhooks": [HOOK]}, ("ingest",)) as system:
 
         async def until_stream_holds(stream, count):

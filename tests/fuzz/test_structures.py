@@ -5,6 +5,7 @@ import tomllib
 from pathlib import Path
 from random import Random
 
+import msgspec
 import pytest
 import tomlkit
 
@@ -17,6 +18,7 @@ from services.runtime import config
 from services.runtime.model_messages import Reply, ToolCall
 from services.sources.feishu import content
 from services.sources.feishu.messages import Message
+from services.sources.gitea import hooks as gitea
 from services.sources.registry import extensions
 from tests.bench.history import History
 from tests.fuzz.inputs import ROUNDS, damaged, mutated, nested, survives
@@ -146,6 +148,22 @@ def test_any_tool_call_is_read_or_sent_back_to_the_model(name):
     assert parse(json.dumps(TOOL_CALLS[name]))
     for given in spellings(Random(name), TOOL_CALLS[name]):
         survives(parse, given.decode(errors="replace"), worker_tools.Malformed)
+
+
+def test_any_payload_from_gitea_is_read_or_refused_as_the_port_expects():
+    """The other sources are fuzzed through the port; this one would need a server behind it."""
+    user, when = {"id": 1, "login": "alice"}, "2027-01-01T00:00:00Z"
+    written = {"id": 1, "user": user, "body": "a", "html_url": "b", "updated_at": when}
+    issue = written | {"number": 1, "title": "c", "state": "open", "created_at": when}
+    edit = {"action": "edited", "sender": user, "changes": {"body": {}, "title": {}}}
+
+    def read(given):
+        return gitea.seen_in("issues", "acme/widgets", gitea.decode(given))
+
+    for payload in (edit | {"issue": issue}, edit | {"issue": issue, "comment": written}):
+        assert read(json.dumps(payload))
+        for given in spellings(Random(1), payload):
+            survives(read, given, msgspec.DecodeError, UnicodeError, RecursionError)
 
 
 def test_any_call_to_decide_gives_choices_objections_or_nothing():

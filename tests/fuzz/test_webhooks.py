@@ -1,6 +1,5 @@
 """Rightly signed nonsense, through the real port: refused or taken, and ingest goes on."""
 
-import base64
 import json
 from random import Random
 
@@ -15,7 +14,7 @@ from tests.standins.github import serve_github
 from tests.standins.github.webhooks import sign
 from tests.support.github import on_github
 from tests.support.system import running
-from tests.webhook.test_webhook import HOOK, KEY, REPOS, signed
+from tests.webhook.rig import HOOK, REPOS, SECRET, signed
 
 
 async def send_all(system, source, requests):
@@ -98,7 +97,7 @@ async def test_feishu(tmp_path, monkeypatch):
 
 
 async def test_a_signed_webhook(tmp_path, monkeypatch):
-    monkeypatch.setenv(HOOK["secret_env"], f"whsec_{base64.b64encode(KEY).decode()}")
+    monkeypatch.setenv(HOOK["secret_env"], SECRET)
     random = Random(1)
     alert = {"text": "It broke", "thread": 1, "actor": "monitor", "link": "https://a.example/1"}
     numbered = enumerate(bodies(random, alert, ROUNDS // 2))
