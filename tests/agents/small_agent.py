@@ -111,7 +111,11 @@ class Agent:
 
     def use(self, call, name, arguments):
         if name == "task":
-            return self.loop([{"role": "user", "content": arguments["task"]}]), False
+            messages = [{"role": "user", "content": arguments["task"]}]
+            if not arguments.get("background"):
+                return self.loop(messages), False
+            threading.Thread(target=self.loop, args=(messages,)).start()
+            return "Started.", False
         if name not in OWN_TOOLS:
             result = self.ask_server("tools/call", name=name.partition("_")[2], arguments=arguments)
             return result["content"][0]["text"], result["isError"]

@@ -9,7 +9,7 @@ from services.executor.agents import worker
 from tests.agents.rig import SMALL, bash, in_order, ready, reconfigure, using, with_agent
 from tests.executor.rig import FIX, HASTY, VERIFY, a_sleep, end, living
 from tests.standins.model import call, decide, report
-from tests.support.processes import superagent
+from tests.support.processes import superagent, wait_until
 
 
 async def test_an_agents_change_is_checked_and_delivered_and_its_steps_are_in_the_log(tmp_path):
@@ -118,6 +118,26 @@ async def test_a_sub_agent_is_metered_and_logged_but_cannot_report(tmp_path):
         rig.model.worker = report("ready", "Took A.")
         assert await rig.ask("A") == "Took A."
         assert "shell" in rig.calls[-1].tools and "Found it." in rig.calls[-1].text
+
+
+async def test_an_agent_may_end_its_turn_to_wait_for_a_sub_agent(tmp_path, monkeypatch):
+    monkeypatch.setattr(worker, "_SETTLE_SECONDS", 0.1)
+    task, command = "Mend add, in the background", a_sleep()
+    sub_agent = in_order(bash(f"{command}; {FIX}"), "Mended.")
+
+    def wait(_):
+        wait_until(lambda: living(command))
+        return "I will wait for it."
+
+    own = in_order(call("task", task=task, background=True), wait, ready("It adds."))
+    async with with_agent(
+        tmp_path, lambda r: (sub_agent if r.text.startswith(task) else own)(r)
+    ) as rig:
+        await rig.say()
+        await rig.until(lambda: len(rig.system.of(Replied)) == 3)
+        end(command)
+        assert "It adds." in await rig.reply() and "a + b" in rig.delivered("app.py")
+        assert sum(bool(each.delegate) for each in rig.system.of(Replied)) == 2
 
 
 async def test_a_long_history_is_summarised_and_output_cannot_pass_for_a_person(tmp_path):

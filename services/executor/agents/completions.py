@@ -6,10 +6,10 @@ model or address, or have the provider fetch a URL for a sandbox that has no net
 
 import time
 from collections.abc import Mapping
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import msgspec
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 from services.runtime import model_messages
 from services.runtime.model_messages import Message, Reply, Tool, ToolCall, estimate_tokens
@@ -56,7 +56,7 @@ class _Said(Struct):
 
 
 class Request(Struct):
-    messages: list[_Said]
+    messages: Annotated[list[_Said], Meta(min_length=1)]
     tools: list[_Tool] | None = None
     stream: bool | None = None
 
@@ -66,9 +66,8 @@ class Request(Struct):
         return {each.tool_call_id: each.text for each in self.messages if each.role == "tool"}
 
     @property
-    def opening(self) -> str:
-        """What tells one conversation from another."""
-        return next((each.text for each in self.messages if each.role == "user"), "")
+    def prompts(self) -> list[str]:
+        return [each.text.lstrip() for each in self.messages if each.role == "user"]
 
     def offered(self) -> list[Tool]:
         functions = (each.function for each in self.tools or ())

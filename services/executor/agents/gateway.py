@@ -44,14 +44,14 @@ class Gateway:
         self._complete = complete
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        # The server would log a request that is cancelled with it as a fault.
-        with suppress(ClientDisconnect, asyncio.CancelledError):
-            try:
-                body, status = await self._answer(Request(scope, receive), send), 200
-            except Declined as declined:
-                body, status = declined.body, declined.status
-            if body:
-                await JSONResponse(body, status, _HEADERS)(scope, receive, send)
+        try:
+            body, status = await self._answer(Request(scope, receive), send), 200
+        except Declined as declined:
+            body, status = declined.body, declined.status
+        except (ClientDisconnect, asyncio.CancelledError):  # The server would log it as a fault.
+            body, status = Declined("closed").body, 400
+        if body:
+            await JSONResponse(body, status, _HEADERS)(scope, receive, send)
 
     async def _answer(self, http: Request, send: Send) -> Completion | None:
         """None if it was streamed."""
@@ -96,9 +96,10 @@ async def _stream(completing: Completing, send: Send) -> None:
     headers = _HEADERS | {"content-type": "text/event-stream"}
     spelled = [(name.encode(), value.encode()) for name, value in headers.items()]
     await send({"type": "http.response.start", "status": 200, "headers": spelled})
-    while not completing.done():
-        await send({"type": "http.response.body", "body": b": waiting\n\n", "more_body": True})
-        await asyncio.wait([completing], timeout=KEEP_ALIVE_SECONDS)
+    with suppress(asyncio.CancelledError):
+        while not completing.done():
+            await send({"type": "http.response.body", "body": b": waiting\n\n", "more_body": True})
+            await asyncio.wait([completing], timeout=KEEP_ALIVE_SECONDS)
     if isinstance(result := _result(completing), Declined):
         body = completions.event(result.body)
     else:
@@ -107,6 +108,6 @@ async def _stream(completing: Completing, send: Send) -> None:
 
 
 def _result(completing: Completing) -> Completion | Declined:
-    if completing.cancelled() or completing.exception():
+    if not completing.done() or completing.cancelled() or completing.exception():
         return Declined("closed")
     return completing.result()

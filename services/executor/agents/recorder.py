@@ -6,6 +6,7 @@ and saw. The agent's own updates add whether a call failed, and what kind it was
 
 import secrets
 from dataclasses import dataclass
+from typing import Literal
 
 import msgspec
 from acp import schema
@@ -22,6 +23,7 @@ from services.runtime.models import Answer
 from services.runtime.redaction import redact
 
 _UPDATE_SECONDS = 1.0
+_SHORTEST_TASK = 20
 _LONGEST_RESULT_BYTES = 256 * 1024
 _LOOKING = ("read", "search", "think", "fetch")
 
@@ -54,6 +56,7 @@ class Recorder:
         """Each call with no result yet, and the sub-agent that made it."""
         self._progress: dict[str, _Progress] = {}
         self._answered: set[str] = set()
+        self._arguments: set[str] = set()
         self._refused_hosts: set[str] = set()
         self._tree_is_stale = False
 
@@ -73,8 +76,15 @@ class Recorder:
             self._assignment.wake()
 
     def is_own(self, request: completions.Request) -> bool:
-        """Sub-agents ask while a call is open, and titles and summaries need no tools."""
-        return bool(request.tools) and not self._own.open
+        """Titles and summaries need no tools. A sub-agent asks while the call that started it is
+        open or, if it runs in the background, was prompted with one of that call's arguments."""
+        tasks = tuple(self._arguments)
+        is_delegated = any(prompt.startswith(tasks) for prompt in request.prompts)
+        return bool(request.tools) and not (self._own.open or is_delegated)
+
+    @property
+    def has_open_calls(self) -> bool:
+        return bool(self._open)
 
     def is_a_sub_agents(self, tool: str) -> bool:
         callers = {aside for call, aside in self._open.values() if call.name.endswith(tool)}
@@ -90,14 +100,17 @@ class Recorder:
         if is_own and await write(steps.Replied, lambda: self._own.open, **facts):
             self.last_words = reply.text
         else:
-            aside = f"aside-{ids.digest(self._job, request.opening, length=10)}"
+            aside = f"aside-{ids.digest(self._job, *request.prompts[:1], length=10)}"
             await write(steps.Replied, bool, delegate=aside, **facts)
         self._open |= {call.id: (call, aside) for call in reply.calls}
         self._answered -= {call.id for call in reply.calls}  # Some models use their ids again.
+        self._arguments.update(text for call in reply.calls for text in _texts_in(call))
         if reply.calls:
             self.replies[reply.calls[0].id] = reply
 
-    async def store_results(self, seen: dict[str, str], *, turn_is_over: bool = False) -> None:
+    async def store_results(
+        self, seen: dict[str, str], *, giving_up_on: Literal["", "own", "all"] = ""
+    ) -> None:
         """`seen` are the results in a request, by call."""
 
         def is_up_to_date() -> bool:
@@ -113,7 +126,8 @@ class Recorder:
                 self._open[name] = (call, f"aside-{ids.digest(self._job, length=10)}")
         for name in list(self._open):
             progress = self._progress.get(name, _Progress())
-            if name in self._open and (name in seen or progress.has_ended or turn_is_over):
+            is_lost = giving_up_on == "all" or (giving_up_on == "own" and self._own.job_of(name))
+            if name in self._open and (name in seen or progress.has_ended or is_lost):
                 await self._store_result(*self._open.pop(name), progress, seen.get(name))
         if not self._open:
             self._answered |= set(self._progress)
@@ -151,6 +165,16 @@ class Recorder:
         new = tuple(host for host in progress.refused_hosts if host not in self._refused_hosts)
         self._refused_hosts.update(new)
         return new
+
+
+def _texts_in(call: ToolCall) -> list[str]:
+    """The beginnings of those arguments that are long enough to be a task."""
+    try:
+        values = msgspec.json.decode(call.arguments, type=dict).values()
+    except msgspec.DecodeError:
+        return []
+    texts = (each.strip()[:200] for each in values if isinstance(each, str))
+    return [text for text in texts if len(text) >= _SHORTEST_TASK and not text.startswith("<")]
 
 
 async def look(round: Round) -> wire.Outcome:

@@ -17,9 +17,9 @@ class Thinking:
     ) -> None:
         self.model = assignment.service.settings.models.worker.name.rpartition("/")[2]
         self.is_open = False
-        """Only in a turn: what the agent left running in the background spends nothing."""
-        self.own_calls = 0
-        """In flight, without those of sub-agents."""
+        """Only in a turn: what the agent left running in the background waits for the next."""
+        self.calls = self.own_calls = 0
+        """In flight, with and without those of sub-agents."""
         self._assignment = assignment
         self._recorder = recorder
         self._wants_the_turn = wants_the_turn
@@ -27,13 +27,23 @@ class Thinking:
 
     async def complete(self, request: completions.Request) -> Completion | Declined:
         """Raises `OverBudget` and `ModelProblem`, which end the round whatever the agent does."""
+        assignment = self._assignment
+        await assignment.until(lambda: self.is_open)
+        self.calls += 1
+        assignment.wake()
+        try:
+            return await self._complete(request)
+        finally:
+            self.calls -= 1
+            assignment.wake()
+
+    async def _complete(self, request: completions.Request) -> Completion | Declined:
         assignment, recorder = self._assignment, self._recorder
-        if not self.is_open:
-            return Declined("closed")
         await recorder.store_results(request.results)
         is_own, saw = recorder.is_own(request), assignment.transcript.steps
         tokens = estimate_tokens(request.conversation({}), request.offered())
-        if is_own and self._wants_the_turn():
+        # Only after a tool's result: an agent that asks for a summary must get one.
+        if is_own and request.messages[-1].role == "tool" and self._wants_the_turn():
             # A reply that calls no tool ends any agent's turn, between two steps and for free.
             return completions.whole(f"pause-{saw}", self.model, Reply(text=told("pause")), tokens)
         self.own_calls += is_own
@@ -44,7 +54,6 @@ class Thinking:
             return Declined("context_length_exceeded")
         finally:
             self.own_calls -= is_own
-            assignment.wake()
         return completions.whole(
             answer.call, self.model, answer.reply, answer.input_tokens or tokens
         )

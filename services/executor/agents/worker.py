@@ -6,7 +6,7 @@ Every launch begins from the transcript alone, so it is the same after a crash a
 import asyncio
 import secrets
 from collections.abc import Coroutine
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, suppress
 from functools import partial
 from typing import Any, TypeVar
 
@@ -31,6 +31,7 @@ MOST_TURNS_WITHOUT_A_REPORT = 3
 MOMENTS_OF_GRACE = 15
 """How long a command may keep a message waiting, in `job_after_seconds`."""
 INTERRUPT_SECONDS = 10.0
+_SETTLE_SECONDS = 2.0
 _SHARE_FOR_HISTORY = 0.4
 
 _Result = TypeVar("_Result")
@@ -149,35 +150,49 @@ class _Launch:
         return bool(self._report or self._assignment.ticket.unheard)
 
     async def _turn(self, talk: Session, prompt: Prompt) -> None:
-        assignment, thinking = self._assignment, self._thinking
-        self._report, thinking.is_open = None, True
-        assignment.wake()
+        self._report, self._thinking.is_open = None, True
+        self._assignment.wake()
         turn = asyncio.ensure_future(talk.take_turn(prompt))
-        turn.add_done_callback(lambda _: assignment.wake())
-        grace = MOMENTS_OF_GRACE * assignment.service.settings.workers.job_after_seconds
+        turn.add_done_callback(lambda _: self._assignment.wake())
         try:
-            await assignment.until(
-                lambda: (
-                    turn.done()
-                    or ((self._report or assignment.is_called) and not thinking.own_calls)
-                )
-            )
-            if not await assignment.until(turn.done, grace):
-                await talk.interrupt()
-                if not await assignment.until(turn.done, INTERRUPT_SECONDS) and not self._report:
-                    raise _Lost
-            if turn.done():
-                turn.result()
-        except AgentProblem as problem:
-            if not self._report:
-                raise _Lost(str(problem)) from None
-        except ConnectionError:
-            if not self._report:
-                raise
+            was_interrupted = await self._see_out(turn, talk)
         finally:
-            thinking.is_open = False
             turn.cancel()
-        await self._recorder.store_results({}, turn_is_over=True)
+        failure = turn.exception() if turn.done() else _Lost()
+        if failure and not self._report:
+            raise _Lost(str(failure)) if isinstance(failure, AgentProblem) else failure
+        await self._recorder.store_results({}, giving_up_on="all" if was_interrupted else "own")
+        await self._let_sub_agents_finish()
+        self._thinking.is_open = False
+
+    async def _see_out(self, turn: asyncio.Future[None], talk: Session) -> bool:
+        """True if a command kept a message or the report waiting, and had to be interrupted."""
+        assignment, thinking = self._assignment, self._thinking
+
+        def is_held_up() -> bool:
+            return bool(self._report or assignment.is_called) and not thinking.own_calls
+
+        await assignment.until(lambda: turn.done() or is_held_up())
+        grace = MOMENTS_OF_GRACE * assignment.service.settings.workers.job_after_seconds
+        if await assignment.until(turn.done, grace):
+            return False
+        with suppress(ConnectionError):
+            await talk.interrupt()
+        await assignment.until(turn.done, INTERRUPT_SECONDS)
+        return True
+
+    async def _let_sub_agents_finish(self) -> None:
+        """An agent may end its turn to wait for them, and take up the work again by itself."""
+        assignment = self._assignment
+
+        def is_busy() -> bool:
+            return bool(self._thinking.calls or self._recorder.has_open_calls)
+
+        limit = assignment.service.settings.workers.job_limit_seconds
+        while is_busy() and not self._wants_the_turn():
+            if not await assignment.until(lambda: not is_busy() or self._wants_the_turn(), limit):
+                return
+            await assignment.until(lambda: is_busy() or self._wants_the_turn(), _SETTLE_SECONDS)
 
     async def _deliver(self, call: ToolCall, report: tools.Report, saw: int) -> None:
         """After the turn, so that no call of the agent's still runs, or times out on the checks."""
