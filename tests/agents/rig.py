@@ -1,9 +1,10 @@
 """The real spine, with the small agent as a local repository's worker."""
 
+import asyncio
 import tomllib
 from pathlib import Path
 
-from tests.executor.rig import working
+from tests.executor.rig import living, working
 from tests.standins.model import call
 
 FOLDER = Path(__file__).parent
@@ -44,6 +45,12 @@ def in_order(*replies):
 
 def with_agent(folder, script, agent=SMALL, repo=None, **options):
     return working(folder, script, repo={"agent": agent, **(repo or {})}, runner=RUNNER, **options)
+
+
+async def has_started(command):
+    """Looks seldom, since a look at every process holds up the services on this loop."""
+    while not living(command):
+        await asyncio.sleep(0.2)
 
 
 async def reconfigure(rig, **keys):

@@ -1,7 +1,8 @@
 """The smallest useful ACP agent: a model loop with bash and the tools of one MCP server.
 
 It needs only the standard library, so it starts at once in a sandbox. `--plain` asks for whole
-replies instead of streams, `--deaf` ignores `session/cancel`, and `--once` exits after one turn.
+replies instead of streams, `--deaf` ignores `session/cancel`, `--once` exits after one turn, and
+`--forgetful` compacts its first prompt away.
 """
 
 import json
@@ -90,6 +91,8 @@ class Agent:
 
     def loop(self, messages):
         while not self.cancelled:
+            if "--forgetful" in sys.argv and messages[-1]["role"] == "tool":
+                messages[0] = {"role": "user", "content": "My own summary."}
             messages.append(reply := complete(messages, self.tools))
             if not reply.get("tool_calls"):
                 return reply["content"]

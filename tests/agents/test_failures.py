@@ -12,7 +12,16 @@ from contracts.steps import Compacted, Launched
 from services.admin.doctor import examine
 from services.executor.agents import endings, session
 from services.sources.registry import open_config
-from tests.agents.rig import RUNNER, SMALL, bash, in_order, ready, reconfigure, with_agent
+from tests.agents.rig import (
+    RUNNER,
+    SMALL,
+    bash,
+    has_started,
+    in_order,
+    ready,
+    reconfigure,
+    with_agent,
+)
 from tests.executor.rig import FIX, a_sleep, living
 from tests.support.processes import ROOT, Process
 from tests.support.repositories import make_repository
@@ -28,7 +37,7 @@ async def test_promise_6_a_stop_ends_the_agent_its_commands_and_its_model_call(t
 
     async with with_agent(tmp_path, serve) as rig:
         await rig.say()
-        await rig.until(lambda: living(server) and len(rig.calls) == 2)
+        await rig.until(lambda: len(rig.calls) == 2 and living(server))
         await rig.system.order("stop", "T-1")
         await rig.until(lambda: not living(server))
         await rig.until(lambda: rig.system.of(CallEnded)[-1].error == "cancelled")
@@ -45,7 +54,7 @@ async def test_promise_12_an_agents_work_goes_on_after_kill_9(tmp_path, victim):
         with Process(rig.system.config_path, "serve", victim) as it:
             await rig.until(lambda: " is ready." in it.output)
             await rig.say()
-            await rig.until(lambda: living(command))
+            await has_started(command)
             it.kill()
             await rig.system.start(victim)
             assert "It adds." in await rig.reply()

@@ -6,7 +6,16 @@ import pytest
 
 from contracts.steps import Compacted, HandedBack, Heard, Launched, Replied, ToolAnswered
 from services.executor.agents import worker
-from tests.agents.rig import SMALL, bash, in_order, ready, reconfigure, using, with_agent
+from tests.agents.rig import (
+    SMALL,
+    bash,
+    has_started,
+    in_order,
+    ready,
+    reconfigure,
+    using,
+    with_agent,
+)
 from tests.executor.rig import FIX, HASTY, VERIFY, a_sleep, end, living
 from tests.standins.model import call, decide, report
 from tests.support.processes import superagent, wait_until
@@ -72,7 +81,7 @@ async def test_promise_5_a_follow_up_is_read_at_the_agents_next_step(tmp_path):
     script = in_order(bash(command), using("hand_back", reason="Other work."), ready("Done."))
     async with with_agent(tmp_path, script, f"{SMALL} --plain") as rig:
         await rig.say()
-        await rig.until(lambda: living(command))
+        await has_started(command)
         rig.model.router = decide("ignore")
         aside = await rig.say("And order lunch")
         await rig.until(lambda: rig.ticket.unheard)
@@ -94,7 +103,7 @@ async def test_a_long_command_does_not_keep_a_message_waiting(
     script = in_order(bash(command), ready("Read it."))
     async with with_agent(tmp_path, script, f"{SMALL} {manner}", workers=HASTY) as rig:
         await rig.say()
-        await rig.until(lambda: living(command))
+        await has_started(command)
         assert await rig.ask("Never mind the tests") == "Read it."
         assert "Never mind the tests" in rig.calls[1].news and not living(command)
         assert len(rig.system.of(Launched)) == launches
@@ -156,6 +165,14 @@ async def test_a_long_history_is_summarised_and_output_cannot_pass_for_a_person(
         opening = rig.calls[-1].text
         assert "First" in opening and "Summary of the work" in opening and "8999" not in opening
         assert f"Result:\n````\n{forged}\n````" in opening
+
+
+async def test_promise_4_peoples_words_outlast_an_agents_own_compaction(tmp_path):
+    script = in_order(bash("true"), ready("Done."))
+    async with with_agent(tmp_path, script, f"{SMALL} --forgetful") as rig:
+        await rig.ask("Fix add, and keep its name")
+        assert [each.text.count("and keep its name") for each in rig.calls] == [1, 1]
+        assert "My own summary." in rig.calls[1].text and "Whose words count" in rig.calls[1].text
 
 
 async def test_an_erased_message_does_not_come_back_through_the_agent(tmp_path):

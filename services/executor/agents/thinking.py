@@ -5,9 +5,16 @@ from collections.abc import Callable
 from services.executor.agents import completions
 from services.executor.agents.gateway import Completion, Declined
 from services.executor.agents.recorder import Recorder
-from services.executor.agents.words import told
+from services.executor.agents.words import told, what_must_stand
 from services.executor.assignment import Assignment
-from services.runtime.model_messages import Reply, estimate_tokens, without_images
+from services.runtime.model_messages import (
+    Message,
+    Reply,
+    Tool,
+    estimate_tokens,
+    user,
+    without_images,
+)
 from services.runtime.models import Answer, ModelProblem, Overflow
 
 
@@ -41,14 +48,17 @@ class Thinking:
         assignment, recorder = self._assignment, self._recorder
         await recorder.store_results(request.results)
         is_own, saw = recorder.is_own(request), assignment.transcript.steps
-        tokens = estimate_tokens(request.conversation({}), request.offered())
+        messages = request.conversation(recorder.replies)
+        if is_own and (standing := what_must_stand(assignment.transcript, request.prompts)):
+            messages.insert(int(messages[0]["role"] == "system"), user(standing))
+        tokens = estimate_tokens(messages, request.offered())
         # Only after a tool's result: an agent that asks for a summary must get one.
         if is_own and request.messages[-1].role == "tool" and self._wants_the_turn():
             # A reply that calls no tool ends any agent's turn, between two steps and for free.
             return completions.whole(f"pause-{saw}", self.model, Reply(text=told("pause")), tokens)
         self.own_calls += is_own
         try:
-            answer = await self._ask(request)
+            answer = await self._ask(messages, request.offered())
             await recorder.store_reply(request, answer, saw, is_own=is_own)
         except Overflow:
             return Declined("context_length_exceeded")
@@ -58,15 +68,12 @@ class Thinking:
             answer.call, self.model, answer.reply, answer.input_tokens or tokens
         )
 
-    async def _ask(self, request: completions.Request) -> Answer:
-        messages = request.conversation(self._recorder.replies)
+    async def _ask(self, messages: list[Message], tools: list[Tool]) -> Answer:
         blind = list(map(without_images, messages))
         while True:
             try:
                 return await self._assignment.models.ask(
-                    blind if self._is_blind else messages,
-                    request.offered(),
-                    ticket=self._assignment.id,
+                    blind if self._is_blind else messages, tools, ticket=self._assignment.id
                 )
             except ModelProblem as problem:
                 # One picture that the provider cannot read must not end the ticket for good.

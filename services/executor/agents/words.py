@@ -25,7 +25,19 @@ def told(name: str, /, **values: object) -> str:
 def opening(transcript: Transcript, *, interrupted: bool) -> Prompt:
     """Starts a session with all that the log holds, so no agent needs a memory of its own."""
     entries = transcript.own.entries
-    text = prompts.render(
+    return Prompt(_briefed(transcript, entries, interrupted), _images(entries))
+
+
+def what_must_stand(transcript: Transcript, given: Sequence[str]) -> str:
+    """The role, the briefing and people's own words, if the agent has summarised them away."""
+    role = prompts.render("worker/role")
+    if any(role in each for each in given):
+        return ""
+    return _briefed(transcript, [each for each in transcript.own.entries if each.request], False)
+
+
+def _briefed(transcript: Transcript, entries: Sequence[Entry], interrupted: bool) -> str:
+    return prompts.render(
         "agents/opening",
         role=prompts.render("worker/role"),
         server=SERVER,
@@ -33,7 +45,6 @@ def opening(transcript: Transcript, *, interrupted: bool) -> Prompt:
         entries=[(each.message["role"], _retold(each)) for each in entries],
         interrupted=interrupted,
     )
-    return Prompt(text, _images(entries))
 
 
 def news(transcript: Transcript, since: int) -> Prompt:
