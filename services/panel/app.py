@@ -88,12 +88,12 @@ def _guarded(
             response = await _admit(visit, handler, is_open=is_open)
         except Problem as problem:
             status = {Missing: 404, ProjectorDown: 503}.get(type(problem), 400)
-            response = visit.refuse(status, redact(str(problem)))
+            response = await visit.refuse(status, redact(str(problem)))
         except (HTTPException, ClientDisconnect):
-            response = visit.refuse(400, "The form could not be read: reload the page.")
+            response = await visit.refuse(400, "The form could not be read: reload the page.")
         except Exception as error:
             logger.error("page failed", page=handler.__module__, exc_info=error)
-            response = visit.refuse(500, "The panel could not show this: see its log.")
+            response = await visit.refuse(500, "The panel could not show this: see its log.")
         for name, value in guard.HEADERS.items():
             response.headers.setdefault(name, value)
         return response
@@ -107,25 +107,25 @@ async def _admit(visit: Visit, handler: Handler, *, is_open: bool) -> Response:
         sentence = "The panel does not answer to this name: set `panel.url` to its address.\n"
         return Response(sentence, 421, media_type="text/plain")
     if request.method == "GET" and visit.asked("token") and not is_open:
-        return _sign_in(visit)
+        return await _sign_in(visit)
     if not (is_open or visit.is_operator):
-        return visit.refuse(401, "Sign in with the link that `superagent panel` prints.")
+        return await visit.refuse(401, "Sign in with the link that `superagent panel` prints.")
     if request.method == "POST":
         if not guard.is_own_origin(request.headers, allowed):
-            return visit.refuse(403, "This form came from another site, so nothing was done.")
+            return await visit.refuse(403, "This form came from another site, so nothing was done.")
         length = request.headers.get("content-length", "")
         if not length.isdigit() or int(length) > _LARGEST_FORM_BYTES:
-            return visit.refuse(413, "That is over the limit of 2 MB: shorten it.")
+            return await visit.refuse(413, "That is over the limit of 2 MB: shorten it.")
         visit.form = await request.form(
             max_files=0, max_fields=_MOST_FIELDS, max_part_size=_LARGEST_FORM_BYTES
         )
     return await handler(visit)
 
 
-def _sign_in(visit: Visit) -> Response:
+async def _sign_in(visit: Visit) -> Response:
     keys, url = visit.board.keys, visit.request.url.remove_query_params("token")
     if not guard.matches(visit.asked("token"), keys.token):
-        return visit.refuse(401, "This link no longer signs in: run `superagent panel`.")
+        return await visit.refuse(401, "This link no longer signs in: run `superagent panel`.")
     query = url.query and f"?{url.query}"
     response = RedirectResponse("/" + url.path.lstrip("/\\") + query, 303)
     public = visit.service.settings.panel.url

@@ -35,7 +35,7 @@ async def page(visit: Visit) -> Response:
     tickets = [state.tickets[each.ticket] for each in state.subscriptions.get(thread, ())]
     shown, open_tickets = lines[-_LINES_A_PAGE:], [each for each in tickets if not each.ended]
     asking = [t.report for t in open_tickets if t.stage == "question" and t.report]
-    return visit.page(
+    return await visit.page(
         "ask",
         thread=ids.split_thread(thread)[1],
         threads=threads,
@@ -52,12 +52,15 @@ async def page(visit: Visit) -> Response:
 
 async def send(visit: Visit) -> Response:
     service, thread = visit.service, visit.field("thread")
+    # A thread that is named after a ticket holds the notes to its worker.
+    ticket = service.state.tickets.get(thread)
     said = await say(
         service.connection,
         service.settings,
         visit.field("text"),
         thread=thread,
-        repo=visit.field("repo"),
+        repo=ticket.repo if ticket else visit.field("repo"),
+        branch=ticket.branch if ticket else "",
     )
     await service.reader.until(
         lambda: any(

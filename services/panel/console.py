@@ -27,13 +27,13 @@ _VIEWS = (
 async def page(visit: Visit) -> Response:
     """A link only fills the box, so that another site cannot have a query run."""
     views = await visit.board.select(_VIEWS)
-    return visit.page("sql", sql=visit.asked("sql") or _EXAMPLE, views=views, result=None)
+    return await visit.page("sql", sql=visit.asked("sql") or _EXAMPLE, views=views, result=None)
 
 
 async def run(visit: Visit) -> Response:
     sql = visit.field("sql")
     views, result = await asyncio.gather(visit.board.select(_VIEWS), _result(visit, sql))
-    return visit.page(
+    return await visit.page(
         "sql", 400 if "problem" in result else 200, sql=sql, views=views, result=result
     )
 

@@ -36,7 +36,7 @@ async def page(visit: Visit) -> Response:
             (row["trigger"] for row in rows if row["action"] == "would_accept"),
         ),
     )
-    return visit.page(
+    return await visit.page(
         "decisions",
         tabs=TABS,
         tab=tab,

@@ -57,7 +57,7 @@ async def page(visit: Visit) -> Response:
     queries["funnel"] = f"SELECT {sums}\nFROM funnel\nWHERE day >= '{since}'"
     answers = await asyncio.gather(*map(visit.board.select, queries.values()))
     rows = dict(zip(queries, answers, strict=True))
-    return visit.page(
+    return await visit.page(
         "insights",
         charts=_charts(visit.say, period, queries, rows),
         periods=PERIODS,

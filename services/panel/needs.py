@@ -45,7 +45,7 @@ async def page(visit: Visit) -> Response:
     names += [name for need in needs for name in (need.title, need.text)]
     # From the broker, so that this page works while the projector is down.
     texts = await service.texts.get_all(*names)
-    return visit.page(
+    return await visit.page(
         "needs",
         overview=overview,
         needs=needs,
@@ -72,4 +72,4 @@ def _shown(visit: Visit) -> object:
 async def count(visit: Visit) -> Response:
     """For a page that is not live itself: only the number in its navigation is."""
     await visit.follow(lambda: None)
-    return visit.page("layout")
+    return await visit.page("layout")

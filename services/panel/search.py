@@ -18,7 +18,7 @@ async def page(visit: Visit) -> Response:
     if len(query.split()) == 1 and (named := await recall.recall(connection, query, None)):
         return RedirectResponse(path_of(named.id), 303)
     hits = await recall.search(connection, query, None, _HITS) if query else []
-    return visit.page("search", query=query, hits=hits, is_cut=len(hits) == _HITS)
+    return await visit.page("search", query=query, hits=hits, is_cut=len(hits) == _HITS)
 
 
 async def card(visit: Visit) -> Response:
@@ -28,7 +28,7 @@ async def card(visit: Visit) -> Response:
         raise Missing("Nothing has this id.")
     if ids.TICKET_ID.fullmatch(found.id):
         return RedirectResponse(path_of(found.id), 303)
-    return visit.page("card", card=found)
+    return await visit.page("card", card=found)
 
 
 async def file(visit: Visit) -> Response:

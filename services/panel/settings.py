@@ -36,7 +36,7 @@ async def page(visit: Visit) -> Response:
         if adopted is None:
             raise Missing("Nothing has this id.")
         shown = choices.of_version(adopted.policy, await _wording(visit, adopted.policy), now)
-    return _form(visit, shown, _digest(now))
+    return await _form(visit, shown, _digest(now))
 
 
 async def propose(visit: Visit) -> Response:
@@ -46,7 +46,7 @@ async def propose(visit: Visit) -> Response:
         draft = Draft(visit.service, wanted, is_stale=visit.field("basis") != _digest(now))
     except Problem as problem:
         sentence = str(problem).removeprefix(f"Correct {visit.service.config.path}: ")
-        return _form(visit, wanted, visit.field("basis"), visit.say(sentence))
+        return await _form(visit, wanted, visit.field("basis"), visit.say(sentence))
     if board.draft:
         board.draft.replay.cancel()
     board.draft = draft
@@ -66,7 +66,7 @@ async def review(visit: Visit) -> Response:
     ]
     names = [row.waiting.trigger.text for row in rows]
     texts = dict(zip(names, await visit.service.texts.get_all(*names), strict=True))
-    return visit.page(
+    return await visit.page(
         "draft", draft=draft, is_done=is_done, rows=rows, texts=texts, disowned=disowned
     )
 
@@ -97,7 +97,7 @@ async def history(visit: Visit) -> Response:
         (event, diff_of(before, after))
         for event, after, before in zip(adopted, spelled, [*spelled[1:], ""], strict=False)
     ]
-    return visit.page(
+    return await visit.page(
         "history",
         versions=versions[:_VERSIONS_A_PAGE],
         current=service.state.policy and service.state.policy.version,
@@ -119,8 +119,8 @@ def _draft(visit: Visit, name: str) -> Draft:
     return visit.board.draft
 
 
-def _form(visit: Visit, shown: Choices, basis: str, problem: str = "") -> Response:
-    return visit.page(
+async def _form(visit: Visit, shown: Choices, basis: str, problem: str = "") -> Response:
+    return await visit.page(
         "settings",
         400 if problem else 200,
         choices=shown,

@@ -37,7 +37,7 @@ async def listing(visit: Visit) -> Response:
     )
     found = list(islice(matching, _ROWS_A_PAGE + 1))
     shown = found[:_ROWS_A_PAGE]
-    return visit.page(
+    return await visit.page(
         "tickets",
         tickets=shown,
         stage=stage,
@@ -109,7 +109,7 @@ async def _show(visit: Visit, name: str) -> Response:
     title, options = await service.texts.get_all(
         ticket.title, ticket.report.options if ticket.report and asks else ""
     )
-    return visit.page(
+    return await visit.page(
         "ticket",
         ticket=ticket,
         title=title,

@@ -121,6 +121,8 @@ async def _texts(board: Board, found: list[Any]) -> dict[str, str]:
                 limits[event.text] = _REPLY_CHARACTERS
             case steps.ToolAnswered() | steps.JobEnded() | steps.Compacted():
                 limits[event.text] = _OUTPUT_CHARACTERS
+            case Trigger():
+                limits[event.text] = _OUTPUT_CHARACTERS
             case steps.Began() | steps.Heard() | steps.Reported():
                 pass
             case _:

@@ -1,5 +1,6 @@
 """One request, and the ways to answer it."""
 
+import asyncio
 import time
 from collections.abc import Callable
 from datetime import UTC, datetime
@@ -105,8 +106,10 @@ class Visit:
                     break
         self._mark = mark()
 
-    def page(self, template: str, status: int = 200, /, **shown: object) -> Response:
-        html = _templates.get_template(f"{template}.html").render(
+    async def page(self, template: str, status: int = 200, /, **shown: object) -> Response:
+        # Much Markdown takes a while, and under `up` the other roles share this loop.
+        html = await asyncio.to_thread(
+            _templates.get_template(f"{template}.html").render,
             _=self.say,
             when=self._when,
             path=self.request.url.path,
@@ -124,10 +127,10 @@ class Visit:
             return JSONResponse({"said": said, "go": go})
         return RedirectResponse(go or self.back, 303)
 
-    def refuse(self, status: int, sentence: str) -> Response:
+    async def refuse(self, status: int, sentence: str) -> Response:
         if self.is_scripted:
             return JSONResponse({"said": self.say(sentence)}, status)
-        return self.page("problem", status, sentence=self.say(sentence))
+        return await self.page("problem", status, sentence=self.say(sentence))
 
     def _when(self, moment: float | str) -> Markup:
         """Takes seconds since the epoch, or SQL's spelling."""
