@@ -18,6 +18,7 @@ from services.runtime.connection import PASSWORD_ENV, password_file, url_file
 from tests.panel.rig import RULE, a_team
 from tests.standins.model import call, decide, report, shell
 from tests.support.processes import superagent
+from tests.support.values import OUTSIDER, a_trigger
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 
@@ -437,11 +438,16 @@ async def test_a_read_only_link_shows_one_ticket_without_its_transcript(team, pa
     await page.goto(f"/tickets/{fix}")
     link = await page.get_by_role("link", name="Read-only link").get_attribute("href")
     other = await team.ticket("Another", report("ready", "Done."), stage="done")
+    log, texts = await team.system.as_role("ingest")
+    facts = {"thread": "local:private", "audience": "direct", "actor": OUTSIDER}
+    text, branch = await texts.put("Between us."), team.system.state.tickets[fix].branch
+    await log.append(a_trigger(**facts, addressed="nobody", text=text, branch=branch))
+    await expect(page.locator("#timeline")).to_contain_text("Between us.")
     async with team.visitor() as colleague:
         await colleague.goto(link)
         await expect(colleague.locator("#timeline")).to_contain_text("+# exact now")
         await expect(colleague.locator("main form, nav, main a[href^='/']")).to_have_count(0)
-        assert "only-the-worker" not in await colleague.content()
+        assert not re.search("only-the-worker|Between us|A maintainer", await colleague.content())
         assert (await colleague.goto(link.replace(fix, other))).status == 404
         assert (await colleague.goto(f"/tickets/{fix}")).status == 401
 

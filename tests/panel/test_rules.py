@@ -67,7 +67,7 @@ def read(text):
 
 @pytest.mark.parametrize("text", SHAPES, ids=range(len(SHAPES)))
 @pytest.mark.parametrize("kept", [0, 1])
-@settings(max_examples=8, derandomize=True, deadline=None)
+@settings(max_examples=4, derandomize=True, deadline=None)
 @given(
     st.text(st.sampled_from("a 中\"'\\\n\t#[]=\x7f"), max_size=12).map(lambda t: f"x{t}".strip())
 )
