@@ -7,7 +7,7 @@ from services.panel.markup import path_of
 from services.panel.visit import Missing, Visit
 from services.runtime import recall
 
-_HITS = 30
+_HITS = 20
 _LONGEST_QUERY = 2_000
 _PICTURES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 """Not SVG, which can hold a script."""
