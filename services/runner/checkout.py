@@ -39,15 +39,18 @@ git ls-files | wc -l
 """
 
 # With an index of its own, so that it never holds a lock that the worker's git needs.
+# It follows every step, so it is one process.
 _CHANGED = """
 export GIT_INDEX_FILE=.git/watched-index
 if [ ! -e $GIT_INDEX_FILE ] || [ .git/index -nt $GIT_INDEX_FILE ]; then
     copy=$(mktemp $GIT_INDEX_FILE.XXXXXX)
     cp -p .git/index "$copy" && mv "$copy" $GIT_INDEX_FILE
 fi
-git status --porcelain -z --no-renames --untracked-files=all | cut -z -c4- | head -c 200000
-git diff --name-only -z --no-renames "$1...HEAD"
+exec git status --porcelain=v2 -z --branch --no-ahead-behind --no-renames --untracked-files=all
 """
+_STATUS_CHARACTERS = 1_000_000
+# An untracked, a changed or a conflicted path, after the fields that each kind of entry has.
+_STATUS_PATH = re.compile(r"\0(?:\?|1(?: \S+){7}|u(?: \S+){9}) ([^\0]+)(?=\0)")
 
 _DIFFERING = """
 export GIT_INDEX_FILE=.git/watched-index
@@ -177,10 +180,14 @@ class Checkout:
 
     async def changed_files(self, base: str) -> tuple[str, ...]:
         try:
-            listed = await self._run(_CHANGED, base, timeout_seconds=30)
+            status = await self._run(_CHANGED, timeout_seconds=30)
+            listed = _STATUS_PATH.findall(status, 0, _STATUS_CHARACTERS)
+            if not status.startswith(f"# branch.oid {base}\0"):
+                committed = 'git diff --name-only -z --no-renames "$1...HEAD"'
+                listed += (await self._run(committed, base, timeout_seconds=30)).split("\0")
         except ScriptFailed:
             return ()
-        counted = Counter(filter(None, listed.split("\0")))
+        counted = Counter(filter(None, listed))
         if twice := [path for path, times in counted.items() if times > 1]:
             # Committed, and changed since: perhaps back to what the base has.
             with suppress(ScriptFailed):

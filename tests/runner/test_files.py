@@ -48,3 +48,16 @@ async def test_an_edit_changes_only_what_it_names_or_says_what_it_found(tmp_path
 
         missed = await worker.edit("near", "app.py", "\treturn a-b", "")
         assert (missed.nearest.first_line, missed.nearest.text) == (2, "    return a - b")
+
+
+async def test_every_kind_of_change_is_listed_by_its_exact_name(tmp_path):
+    files = {"both sides": "0", "gone": "0", " edited": "0", "kept": "0"}
+    async with rig(tmp_path, files) as at:
+        worker = await at.prepared()
+        outcome = await worker.run(
+            "git switch -qc other; echo 1 > 'both sides'; git commit -qam One; git switch -q -;"
+            "echo 2 > 'both sides'; touch committed; git add .; git commit -qm Two;"
+            "git merge other; rm gone; echo 1 > ' edited'; touch '? new' $'two\\nlines'"
+        )
+        expected = (" edited", "? new", "both sides", "committed", "gone", "two\nlines")
+        assert outcome.changed_files == expected
