@@ -26,7 +26,5 @@ class Changes:
         return look.result() if look else None
 
     def forget(self) -> None:
-        """So that an older answer never follows a newer one."""
-        if self._look:
-            self._look.cancel()
+        """So that no older answer follows a newer one. Killing git would leave its lock."""
         self._look = None
