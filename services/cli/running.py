@@ -1,6 +1,7 @@
 """`up`, `serve` and `panel`."""
 
 import asyncio
+import sys
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -78,6 +79,10 @@ async def serve(
     replica
         For a runner with an outside broker: take the first free name of main, main-2, and so on.
     """
+    if role in ("runner", "watchdog"):
+        # nats-py loads it if it can, for WebSockets alone, at 8 MB and a fifth of the start.
+        sys.modules["aiohttp"] = None  # type: ignore[assignment]
+
     from services.admin.environment import open_with_secrets
     from services.admin.roles import run_role
     from services.admin.serving import serve_alone

@@ -63,6 +63,15 @@ class Completion(NamedTuple):
     output_tokens: int | None = None
 
 
+class _TokenizerOnDemand:
+    """litellm loads one of 40 MB to hand to every provider's handler, though few ever use it."""
+
+    def __getattr__(self, name: str) -> Any:
+        from litellm.litellm_core_utils.default_encoding import encoding
+
+        return getattr(encoding, name)
+
+
 def _import() -> Any:
     # Otherwise the import fetches a price list and loads any `.env` that it finds.
     os.environ["LITELLM_LOCAL_MODEL_COST_MAP"] = "True"
@@ -71,6 +80,7 @@ def _import() -> Any:
 
     litellm.suppress_debug_info = True
     litellm.telemetry = False
+    litellm.main.encoding = _TokenizerOnDemand()
     gc.freeze()  # Or each full collection would stall every service while it walks these modules.
     return litellm
 
