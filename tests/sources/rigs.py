@@ -7,6 +7,7 @@ from contextlib import AsyncExitStack, suppress
 from datetime import UTC, datetime
 
 import msgspec
+from nats.errors import NoRespondersError
 
 from contracts.triggers import Trigger
 from services.ingest.inbox import Inbox
@@ -111,7 +112,12 @@ class Local(Rig):
 
     async def repeat(self):
         for said in self.said:
-            await request(self.system.connection, "ask.ingest.local", msgspec.json.encode(said), 30)
+            await eventually(lambda said=said: self._ask(msgspec.json.encode(said)))
+
+    async def _ask(self, body):
+        with suppress(NoRespondersError):  # Ingest may have only just started.
+            await request(self.system.connection, "ask.ingest.local", body, 30)
+            return True
 
 
 class GitHub(Rig):

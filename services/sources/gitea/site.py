@@ -16,6 +16,7 @@ from services.sources.forges.api import Api, Credential, Denied
 from services.sources.forges.checks import Check
 from services.sources.forges.credentials import Token
 from services.sources.forges.deliveries import Happened, Kind, Reviewed, Said, Seen, Stirred
+from services.sources.forges.memo import Memo
 from services.sources.forges.places import Place, is_pull_page
 from services.sources.forges.settings import WRITERS, secret
 from services.sources.forges.shapes import (
@@ -29,7 +30,7 @@ from services.sources.forges.shapes import (
     User,
     Written,
 )
-from services.sources.forges.site import Permission, Site
+from services.sources.forges.site import PERMISSION_SECONDS, Permission, Site
 from services.sources.gitea import images, permissions
 from services.sources.gitea.api import listed, open_api
 from services.sources.gitea.ci import Ci
@@ -54,6 +55,10 @@ class _Branch(Struct):
     commit: _Commit
 
 
+class _Compared(Struct):
+    total_commits: int
+
+
 class Gitea(Site):
     name, title, variables = NAME, "Gitea", VARIABLES
     unknown_editor = _UNKNOWN_EDITOR
@@ -64,6 +69,7 @@ class Gitea(Site):
         self.api = self.api_as(self.credential)
         self.web_url = self.section.web_url
         self.ci = Ci(self.api, self.web_url)
+        self._doubts = Memo[str](PERMISSION_SECONDS)
         self._unmergeable_since: LRUCache[tuple[Place, str, str], float] = LRUCache(10_000)
 
     @property
@@ -87,8 +93,10 @@ class Gitea(Site):
         return await permissions.permission(self.api, repo, await self.repository(repo), user)
 
     async def doubt(self, repo: str) -> str:
-        found = await self.repository(repo)
-        return await permissions.doubt(self.api, repo, found, self.section.allow)
+        found, allow = await self.repository(repo), self.section.allow
+        return await self._doubts.get(
+            (repo, allow), lambda: permissions.doubt(self.api, repo, found, allow)
+        )
 
     async def identify(self, seen: Seen, start: datetime | None) -> Sequence[Seen]:
         match seen:
@@ -120,7 +128,7 @@ class Gitea(Site):
 
     async def pull(self, place: Place) -> PullRequest:
         found = (await self.api.get(place.repo, f"pulls/{place.number}", GiteaPull)).plain()
-        return replace(found, mergeable=self._mergeable(place, found))
+        return replace(found, mergeable=await self._mergeable(place, found))
 
     async def comments(self, place: Place, **query: str) -> list[Comment]:
         path = f"issues/{place.number}/comments"
@@ -172,13 +180,18 @@ class Gitea(Site):
                 raise
             return ""
 
-    def _mergeable(self, place: Place, pull: GiteaPull) -> bool | None:
+    async def _mergeable(self, place: Place, pull: GiteaPull) -> bool | None:
         """Gitea also says no for a draft, and for as long as it is still working it out."""
-        if pull.mergeable or pull.draft or pull.merge_base == pull.base.sha:
+        if pull.mergeable or pull.draft or pull.state != "open" or pull.merge_base == pull.base.sha:
             return True
         now = time.monotonic()
         since = self._unmergeable_since.setdefault((place, pull.head.sha, pull.base.sha), now)
-        return False if now - since >= SECONDS_TO_BELIEVE_A_CONFLICT else None
+        if now - since < SECONDS_TO_BELIEVE_A_CONFLICT:
+            return None
+        # Its merge base is as stale as its verdict, but a head that holds the base cannot conflict.
+        path = f"compare/{pull.head.sha}...{pull.base.sha}"
+        lacking = await self.api.get(place.repo, path, _Compared, files=False, verification=False)
+        return not lacking.total_commits
 
     async def _last_event(self, repo: str, issue: Issue) -> datetime:
         """On an outsider's issue only teammates' count, or a comment could cover up an edit."""
