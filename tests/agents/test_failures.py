@@ -85,7 +85,7 @@ async def test_an_agent_that_cannot_work_costs_one_sentence_and_loses_nothing(
     async with with_agent(tmp_path, crash) as rig:
         said = await rig.ask()
         assert said.startswith("T-1 has trouble with its coding agent:")
-        assert "exited with code 139: check it with `superagent doctor`." in said
+        assert "exited with code 139: check `agent` and how it is installed." in said
         assert len(rig.system.of(Launched)) == 2
 
         async def retried(agent):

@@ -50,4 +50,5 @@ async def test_a_real_agent_takes_a_ticket_to_a_pull_request(tmp_path, agent):
     assert "net:[" in seen[0] and str(Path("/proc/self/ns/net").readlink()) not in seen[0]
     assert KEY not in seen[0] and "[redacted]" not in seen[0]
     assert "T-1" in seen[1] and "too few" in asked[3].news
+    assert asked[-1].text.count("# Whose words count") == 1
     assert KEY not in json.dumps([each.body for each in asked])

@@ -171,7 +171,7 @@ async def test_promise_4_peoples_words_outlast_an_agents_own_compaction(tmp_path
     script = in_order(bash("true"), ready("Done."))
     async with with_agent(tmp_path, script, f"{SMALL} --forgetful") as rig:
         await rig.ask("Fix add, and keep its name")
-        assert [each.text.count("and keep its name") for each in rig.calls] == [1, 1]
+        assert [each.text.count("its name\n</message>") for each in rig.calls] == [1, 1]
         assert "My own summary." in rig.calls[1].text and "Whose words count" in rig.calls[1].text
 
 

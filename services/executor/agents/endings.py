@@ -7,7 +7,7 @@ from services.runtime.redaction import redact
 
 _NOT_FOUND = 127
 _QUOTED_CHARACTERS = 200
-_CHECK = "check it with `superagent doctor`"
+_CHECK = "check `agent` and how it is installed"
 
 
 def is_missing(outcome: wire.Outcome) -> bool:

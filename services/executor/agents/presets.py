@@ -123,6 +123,8 @@ def _opencode(access: Access) -> Launch:
 
 
 PRESETS = {
-    "deepseek-harness": Preset(_deepseek_harness, "uv tool install deepseek-harness-runtime-bin"),
+    "deepseek-harness": Preset(
+        _deepseek_harness, "uv tool install deepseek-harness-runtime-bin==0.2.1rc2"
+    ),
     "opencode": Preset(_opencode, "npm install -g opencode-ai"),
 }
