@@ -1,6 +1,7 @@
 """The client's side of the Agent Client Protocol: one session with one agent."""
 
 import asyncio
+import logging
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from typing import Any, cast
@@ -17,6 +18,9 @@ from services.executor.rounds import AgentProblem
 from services.runtime.tunnels import Streams
 
 START_SECONDS = 80
+
+# It would print a traceback for an agent that hangs up, which gets a sentence of ours.
+logging.getLogger("acp").setLevel(logging.CRITICAL)
 
 ToolNews = schema.ToolCallStart | schema.ToolCallProgress
 
