@@ -7,10 +7,10 @@ from tests.standins.model import Reply, call, report, shell, text_of
 
 
 def answers(request):
-    """The results of the model's last calls."""
-    return [text_of(m) for m in request.messages if m["role"] == "tool"][
-        -len([m for m in request.messages if m["role"] == "assistant"][-1]["tool_calls"]) :
-    ]
+    """The results of the model's last calls, in their order: those that run at once end in any."""
+    results = {m["tool_call_id"]: text_of(m) for m in request.messages if m["role"] == "tool"}
+    calls = [m for m in request.messages if m["role"] == "assistant"][-1]["tool_calls"]
+    return [results[each["id"]] for each in calls]
 
 
 async def test_files_are_read_and_edited_in_the_order_of_the_calls(tmp_path):
