@@ -105,6 +105,7 @@ def tabulate(report, runs, pace):
     add("Router decisions of (c)", lambda outcome, _: outcome.decisions, "", "c", "ours")
     add("Most messages to people in a round", most_messages, "", at_most=2)
     add("The same in a quick round", most_messages, "", "uncompressed", at_most=1)
+    add("Stops that came too late", lambda outcome, _: outcome.missed_stops, "")
     rushed = ("ours in a rush", "b in a rush")
     add("p95 time to ticket at ten times the rate", to_ticket, "s", *rushed, at_most=0.5)
     for share in (0.5, 0.95):

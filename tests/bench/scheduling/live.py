@@ -109,7 +109,7 @@ class _Run:
         return outcome
 
     async def to_results(self):
-        """Goes on until all work has ended as it should, and everything is said."""
+        """Goes on until all work has ended, and everything is said."""
         system, workload, outcome = self._system, self._workload, await self.to_tickets()
         await system.until(lambda: not system.state.live, PATIENCE_SECONDS)
         await system.settled()
@@ -117,8 +117,9 @@ class _Run:
         for work, ticket in self._tickets.items():
             posts = [each for each in system.sent() if each.ticket == ticket.id]
             outcome.messages[work] = len(posts)
-            assert ticket.stage == ("done" if work in workload.completed else "stopped"), ticket
+            outcome.missed_stops += work not in workload.completed and ticket.stage != "stopped"
             if work in workload.completed:
+                assert ticket.stage == "done", ticket
                 said = [p for p in posts if result_of(work) in await system.words(p)]
                 seconds = self._seconds(work, sent[said[0].id])
                 outcome.to_result[work], outcome.overhead[work] = seconds

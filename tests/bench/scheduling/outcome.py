@@ -14,6 +14,7 @@ class Outcome:
     router_calls: list = field(default_factory=list)
     """The usage of each."""
     decisions: int = 0
+    missed_stops: int = 0
     overhead: dict = field(default_factory=dict)
     """Real seconds before the result in which neither the model nor the command was busy."""
     messages: dict = field(default_factory=dict)
