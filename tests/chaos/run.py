@@ -27,7 +27,8 @@ from tests.support.cluster import outside_broker
 from tests.support.system import System, write_config
 
 _CONVERSATIONS_AT_ONCE = 16
-_FAULTS_AT_ONCE = 5
+_REMARKS_AT_ONCE = 16
+_FAULTS_AT_ONCE = 4
 
 
 @dataclass(frozen=True)
@@ -90,6 +91,7 @@ class _Run:
         self._faults = Faults(system, team, fleet, broker)
         self._checker = Checker(system, team)
         self._conversations = asyncio.Semaphore(_CONVERSATIONS_AT_ONCE)
+        self._remarks = asyncio.Semaphore(_REMARKS_AT_ONCE)
         self._troubles = asyncio.Semaphore(_FAULTS_AT_ONCE)
         self._filling = asyncio.Lock()
         self._victims = {role: asyncio.Lock() for role in (*installed_roles(), "broker")}
@@ -130,12 +132,8 @@ class _Run:
         self._team.feishu.misbehave(self._plan.seed, 0.01)
         async with asyncio.TaskGroup() as tasks:
             for room, step in self._steps():
-                random = Random(self._random.random())
-                if room:
-                    await room.acquire()
-                    tasks.create_task(self._take(room, step, random))
-                else:
-                    await step(random)
+                await room.acquire()
+                tasks.create_task(self._take(room, step, Random(self._random.random())))
         self._team.hub.drop_rate = 0
         self._team.feishu.misbehave(self._plan.seed, 0)
         await self._fleet.ready(*installed_roles())
@@ -158,7 +156,7 @@ class _Run:
         kinds = [
             (self._conversations, jobs),
             (self._conversations, questions),
-            (None, [self._chat] * (plan.triggers - plan.tickets - some)),
+            (self._remarks, [self._chat] * (plan.triggers - plan.tickets - some)),
             (self._troubles, [partial(self._kill, role) for role in victims]),
             (self._troubles, [partial(self._pause, role) for role in sleepers]),
             (self._troubles, [faults.redeliver, faults.fail_provider, faults.lose_replies] * some),

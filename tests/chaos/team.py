@@ -90,7 +90,7 @@ class Team:
                 "chats": chats,
             },
             "models": {role: each | patient for role, each in self.model.settings.items()},
-            "workers": {"job_after_seconds": 120, "confirm_after_seconds": 10},
+            "workers": {"slots": 8, "job_after_seconds": 120, "confirm_after_seconds": 10},
             "budget": {"ticket": plenty, "day": plenty},
             "courier": {"post_seconds": 3, "retry_seconds": 0.1},
             "policy": {"mode": "off"},
