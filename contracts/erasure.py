@@ -50,7 +50,7 @@ class Erasure:
         """Titles and reports among them, which others may have quoted in turn."""
         self.tickets: set[str] = set()
         """Those whose workers have read it."""
-        self._first_version = message.about if message.what == "edit" else message.id
+        self.first_version = message.about if message.what == "edit" else message.id
         self._versions: set[str] = set()
         self._quoting = quoting
         self._boards = boards
@@ -59,7 +59,7 @@ class Erasure:
     def see(self, event: Event) -> None:
         named = stored_in(event)
         match event:
-            case Trigger() if self._first_version in (event.id, event.about):
+            case Trigger() if self.first_version in (event.id, event.about):
                 self._versions.add(event.id)
                 self.texts |= named - {event.context}
             case _ if not self._versions:

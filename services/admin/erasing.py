@@ -10,13 +10,14 @@ from nats.aio.client import Client
 
 from contracts import erasure, events
 from contracts.envelope import Event
-from contracts.evolve import evolve
 from contracts.oversight import Erased
 from contracts.problems import Problem
-from contracts.state import SECONDS_A_DAY, State
+from contracts.state import SECONDS_A_DAY
 from contracts.triggers import Trigger
 from services.runtime import feed, streams
+from services.runtime.glance import current_state
 from services.runtime.log import Log
+from services.runtime.settings import Settings
 from services.runtime.texts import ERASED, Texts, subject_of, text_id_of
 
 _TEXTS_IN_AN_EVENT = 5_000
@@ -28,14 +29,14 @@ class Doomed(NamedTuple):
     """Those that lose part of their transcript."""
 
 
-async def quotes_of(connection: Client, trigger_id: str) -> Doomed:
+async def quotes_of(connection: Client, settings: Settings, trigger_id: str) -> Doomed:
     message = await Log(connection, "operator").get(trigger_id, Trigger)
     if message is None:
         raise Problem(f"`{trigger_id}` is no message: find its id (tr-…) with `superagent search`.")
-    direct, state = await _trace(connection, message, [message.text], ()), State()
-    found = await _trace(connection, message, [message.text, *direct.retold], direct.tickets)
-    await _read_log(connection, lambda event: evolve(state, event))
-    for ticket in state.live_tickets():
+    found = await _trace(connection, message, [message.text], ())
+    if found.retold or found.tickets:
+        found = await _trace(connection, message, [message.text, *found.retold], found.tickets)
+    for ticket in (await current_state(connection, settings)).live_tickets():
         if ticket.id in found.tickets and (ticket.at_work or ticket.jobs):
             raise Problem(
                 f"{ticket.id} is at work and could repeat it: "
@@ -59,20 +60,21 @@ async def _trace(
         elif any(name in stored.data for name in names):
             boards.add(text_id_of(stored.subject))
     found = erasure.Erasure(message, quoting, boards)
-    await _read_log(connection, found.see)
+    subject = events.subject("ingest", found.first_version)
+    first = await streams.fetch(connection, streams.LOG, subject)
+    await _read_log(connection, found.see, first.seq - 1 if first else 0)
     return found
 
 
-async def older_than(connection: Client, days: float) -> Doomed:
-    state = State()
-    await _read_log(connection, lambda event: evolve(state, event))
+async def older_than(connection: Client, settings: Settings, days: float) -> Doomed:
+    state = await current_state(connection, settings)
     found = erasure.Expiry(state, time.time() - days * SECONDS_A_DAY)
     await _read_log(connection, found.see)
     return Doomed(sorted(found.texts))
 
 
-async def _read_log(connection: Client, see: Callable[[Event], object]) -> None:
-    async for stored in feed.read(connection, streams.LOG):
+async def _read_log(connection: Client, see: Callable[[Event], object], after: int = 0) -> None:
+    async for stored in feed.read(connection, streams.LOG, after):
         see(events.decode(stored.subject, stored.data))
 
 

@@ -9,7 +9,7 @@ from contracts.envelope import Role
 
 if TYPE_CHECKING:
     from services.runtime.config import Config
-    from services.runtime.service import Service
+    from services.runtime.service import RoleMain, Service
 
 
 def installed_roles() -> list[Role]:
@@ -17,11 +17,15 @@ def installed_roles() -> list[Role]:
     return [role for role in get_args(Role) if (services / role / "service.py").exists()]
 
 
+def main_of(role: Role) -> "RoleMain":
+    """Imports only that role, so that a process loads nothing it does not use."""
+    main: RoleMain = importlib.import_module(f"services.{role}.service").run
+    return main
+
+
 async def run_role(
     role: Role, config: "Config", started: "Callable[[Service], None]" = lambda _: None
 ) -> None:
-    """Imports only that role, so that a process loads nothing it does not use."""
     from services.runtime.service import serve
 
-    module = importlib.import_module(f"services.{role}.service")
-    await serve(role, module.run, config, started)
+    await serve(role, main_of(role), config, started)

@@ -18,9 +18,9 @@ from services.admin.broker import declare_outside, embedded_broker
 from services.admin.children import child
 from services.admin.metrics import Metrics
 from services.admin.restarts import Killed, keep_running
-from services.admin.roles import run_role
+from services.admin.roles import main_of, run_role
 from services.admin.upkeep import keep_expiring
-from services.runtime import snapshots
+from services.runtime import model_provider, snapshots
 from services.runtime.config import Config
 from services.runtime.connection import connected
 from services.runtime.reader import Reader
@@ -32,6 +32,7 @@ CHILDREN: tuple[Role, ...] = ("runner", "watchdog")
 _SECONDS_FOR_A_KILLED_TWIN_TO_GO = 1.5
 _SECONDS_BETWEEN_LOOKS = 0.5
 _SECONDS_FOR_A_USUAL_START = 20
+_SECONDS_FOR_A_USUAL_BROKER_START = 0.3
 
 
 class ChildFailed(Problem):
@@ -62,8 +63,10 @@ async def running(
     config: Config, roles: Sequence[Role], tell: Callable[[str], None]
 ) -> AsyncIterator[Client]:
     """Enters once every role is ready. `tell` gets each problem of a service, as it arises."""
+    loading = asyncio.create_task(_load_meanwhile(config.settings, roles))
     try:
         async with broker_for(config.settings) as connection, asyncio.TaskGroup() as tasks:
+            loading.cancel()
             supervisor = _Supervisor(config, roles, tell)
             await supervisor.roster.listen(connection)
             started = [tasks.create_task(work) for work in supervisor.work(connection)]
@@ -73,6 +76,20 @@ async def running(
                 task.cancel()
     except ExceptionGroup as group:
         raise group.exceptions[0] from None
+    finally:
+        loading.cancel()
+
+
+async def _load_meanwhile(settings: Settings, roles: Sequence[Role]) -> None:
+    """The broker takes seconds to open a long log, on one core. This uses the other."""
+    await asyncio.sleep(_SECONDS_FOR_A_USUAL_BROKER_START)
+    next(snapshots.newest_first(snapshots.path_of(settings, "operator").parent, None), None)
+    for role in roles:
+        await asyncio.sleep(0)
+        if role not in CHILDREN:
+            main_of(role)
+    if "router" in roles or "executor" in roles:
+        await model_provider.load()
 
 
 class _Supervisor:

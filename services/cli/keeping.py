@@ -78,9 +78,9 @@ async def erase(
         raise Problem("Nothing expires: set `days` under [retention] first.")
     async with borrowed_broker(settings) as connection:
         if expired and days:
-            doomed = await erasing.older_than(connection, days)
+            doomed = await erasing.older_than(connection, settings, days)
         else:
-            doomed = await erasing.quotes_of(connection, message)
+            doomed = await erasing.quotes_of(connection, settings, message)
         of_tickets = ", ".join(doomed.tickets)
         what = f"{len(doomed.texts):,} texts and files"
         what += f", with parts of the transcripts of {of_tickets}" if of_tickets else ""
