@@ -6,6 +6,7 @@ from contracts.spending import CallBegun, CallEnded
 from contracts.triggers import Attachment
 from services.runtime import models
 from services.runtime.settings import Model
+from services.sources.local.source import OPERATOR
 from tests.executor.rig import working_without_recall
 from tests.standins.model import KEY_ENV, Fault, Reply, ScriptedModel, call, shell
 from tests.support.values import TEAMMATE
@@ -79,7 +80,7 @@ async def test_promise_13_spending_stops_at_the_budget_until_a_person_extends_it
     async with working_without_recall(tmp_path, script, budget=budget) as rig:
         rig.model.delegate = [shell("echo 1 >> count"), shell("true"), "Counted."]
         assert "/continue" in await rig.ask()
-        await rig.say("Hello?")
+        await rig.send("Hm.", actor=OPERATOR, addressed="nobody")
         await rig.until(lambda: rig.ticket.input_count == 2)
         await rig.system.settled()
         assert (rig.ticket.stage, rig.ticket.why, len(attempts(rig))) == ("held", why, 3)
