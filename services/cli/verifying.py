@@ -1,12 +1,12 @@
 """`replay --verify`."""
 
 from contracts.cards import Rows
+from contracts.problems import Problem
 from services.admin import verifying
 from services.admin.broker import borrowed_broker
 from services.cli import asking, options
 from services.cli.printing import print_json, print_line, print_table, progress_bar
 from services.runtime import streams
-from services.runtime.recall import ProjectorDown
 
 _FAULTS_SHOWN = 50
 _IDS_SHOWN = 5
@@ -36,7 +36,7 @@ async def verify(*, json: bool) -> int:
 async def _live_fingerprints() -> Rows | None:
     try:
         return (await asking.pages(verifying.FINGERPRINTS))[0]
-    except ProjectorDown:
+    except Problem:  # The projector may be starting or rebuilding; the log can still be checked.
         return None
 
 
