@@ -74,7 +74,7 @@ def cents(outcome, _):
 
 
 def most_messages(outcome, _):
-    return max(outcome.messages.values())
+    return max(outcome.messages)
 
 
 def overhead(share, outcome, _):

@@ -39,6 +39,16 @@ def without_direct_delivery(workload):
     return replace(workload, messages=messages)
 
 
+def _by_round(posts):
+    """How many each has. A follow-up that comes after a result starts another round."""
+    counts = [0]
+    for post in posts:
+        counts[-1] += 1
+        if post.purpose == "result":
+            counts.append(0)
+    return counts
+
+
 @asynccontextmanager
 async def serving(workload, pace):
     """Warm: it has done one piece of work. The product's own waits follow the scripted clock."""
@@ -116,7 +126,7 @@ class _Run:
         sent = {each.effect: each.time for each in system.of(Settled)}
         for work, ticket in self._tickets.items():
             posts = [each for each in system.sent() if each.ticket == ticket.id]
-            outcome.messages[work] = len(posts)
+            outcome.messages += _by_round(posts)
             outcome.missed_stops += work not in workload.completed and ticket.stage != "stopped"
             if work in workload.completed:
                 assert ticket.stage == "done", ticket

@@ -17,5 +17,5 @@ class Outcome:
     missed_stops: int = 0
     overhead: dict = field(default_factory=dict)
     """Real seconds before the result in which neither the model nor the command was busy."""
-    messages: dict = field(default_factory=dict)
-    """How many people got."""
+    messages: list = field(default_factory=list)
+    """How many were sent to people in each round."""
