@@ -113,7 +113,8 @@ def _policy_refused(state: State, event: decisions.PolicyRefused) -> None:
 def _filtered(state: State, event: decisions.Filtered) -> None:
     state.starts.pop(event.cause, None)
     for trigger in event.reasons:
-        state.unrouted.pop(trigger, None)
+        if (waiting := state.unrouted.pop(trigger, None)) and waiting.returned_by:
+            state.revision += 1  # A push may have waited for it.
 
 
 def _deferred(state: State, event: decisions.Deferred) -> None:

@@ -93,6 +93,7 @@ class Trigger(Event, frozen=True, kw_only=True):
     attachments: tuple[Attachment, ...] = ()
     language: Language = "en"
     command: Command | None = None
+    is_question: bool = False
     urgent: bool = False
     excess: Excess = ""
     runner: str = ""

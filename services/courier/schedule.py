@@ -43,12 +43,16 @@ def turns(state: State, settings: Courier, started: float) -> list[Turn]:
     for owed in state.outbox.values():
         firsts.setdefault(lane_of(owed.effect), owed)
     stopping = being_stopped(state)
+    # A message that a worker handed back may turn out to be a stop.
+    in_doubt = {ticket for waiting in state.unrouted.values() for ticket in waiting.returned_by}
     result = []
     ahead: Counter[str] = Counter()
     # What is under way counts against a thread's cap before anything new does.
     for owed in sorted(firsts.values(), key=lambda each: not may_be_sent(each, state)):
         effect = owed.effect
         if effect.id in state.parked or effect.ticket in stopping:
+            continue
+        if isinstance(effect, (Publish, Merge)) and effect.ticket in in_doubt:
             continue
         turn = Turn(owed, _due(owed, settings, started))
         if isinstance(effect, Post) and not owed.cancelled:

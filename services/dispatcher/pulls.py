@@ -95,7 +95,9 @@ def _try_merge(plan: Plan, approval: Trigger | None, cause: Trigger) -> None:
     """The courier checks every condition again, against the forge as it then stands."""
     ticket = plan.ticket
     repo = plan.moment.settings.repo(ticket.repo)
-    if repo and repo.auto_merge and approval and ticket.pull:
+    # Whatever a teammate said after the approval may have been "wait".
+    stands = approval and approval.time >= ticket.last_ask.time
+    if repo and repo.auto_merge and approval and stands and ticket.pull:
         plan.order(
             Merge(
                 id=plan.effect_id(cause.id, "merge"),

@@ -10,7 +10,7 @@ from contracts.steps import Change, Fault, Reported, Touched
 from contracts.tickets import Ticket
 from contracts.triggers import Trigger
 from services.dispatcher import pulls
-from services.dispatcher.plan import Plan, may_speak
+from services.dispatcher.plan import Plan, may_speak, triggers_of
 
 _STAGE_AFTER: dict[str, Stage] = {
     "question": "question",
@@ -31,6 +31,7 @@ def on_report(plan: Plan, report: Reported) -> None:
         _on_fault(plan, report, report.fault)
     elif report.state == "waiting" and _waits_for_a_job(ticket, report):
         plan.move("waiting", "worker")
+        _answer_meanwhile(plan, report)
     elif not may_speak(ticket) and not _is_worth_speaking_unasked(ticket, report):
         plan.record(answered=report.read)
         plan.move("dropped", "unverified" if report.change else "worker")
@@ -84,6 +85,16 @@ def on_touched(plan: Plan, touched: Touched) -> None:
 
 def _waits_for_a_job(ticket: Ticket, report: Reported) -> bool:
     return bool(ticket.jobs or ticket.job_ended) and not (report.until or report.waits_for)
+
+
+def _answer_meanwhile(plan: Plan, report: Reported) -> None:
+    """Whoever asks "how is it going?" during a long job should not wait for the result."""
+    ticket = plan.ticket
+    follow_ups = [each for each in ticket.asks(report.read) if each.number > max(ticket.seen, 1)]
+    questions = {each.thread: each for each in triggers_of(follow_ups) if each.is_question}
+    if report.message and may_speak(ticket):
+        for question in questions.values():
+            plan.post(question, "answer", text=report.message)
 
 
 def _is_worth_speaking_unasked(ticket: Ticket, report: Reported) -> bool:

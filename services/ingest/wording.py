@@ -20,6 +20,7 @@ _LISTED_TICKETS = re.compile(r"[ \t:：]+(?:ticket |工单 ?)?(?:T-\d+(?:[ ,，�
 _URGENT = re.compile(r"(?<!\S)/urgent(?![\w/-])", re.I)
 _RUNNER = re.compile(r"(?<!\S)/on[ \t]+([A-Za-z0-9][A-Za-z0-9_-]{0,62})(?![\w/-])")
 _NOT_LANGUAGE = re.compile(r"```.*?```|`[^`\n]*`|https?://\S+|@\S+", re.S)
+_QUESTION = re.compile(r"(?:[?？]|吗|呢|如何|怎么?样了?)[\W_]{0,10}$")
 _HAN = re.compile(r"[\u4e00-\u9fff]")
 _LATIN_WORD = re.compile(r"[A-Za-z]{2,}")
 
@@ -60,7 +61,12 @@ def bounded(text: str) -> str:
 def with_wording(trigger: Trigger, prose: str, linked_threads: list[str]) -> Trigger:
     named = dict.fromkeys((*trigger.references, *ids.TICKET_ID.findall(prose), *linked_threads))
     named.pop(trigger.thread, None)
-    trigger = replace(trigger, language=language(prose), references=tuple(named)[:MAX_REFERENCES])
+    trigger = replace(
+        trigger,
+        language=language(prose),
+        references=tuple(named)[:MAX_REFERENCES],
+        is_question=bool(_QUESTION.search(prose.rstrip()[-20:])),
+    )
     if "/" not in prose:
         return trigger
     runner = _RUNNER.search(prose)

@@ -168,3 +168,14 @@ def test_a_note_to_the_worker_does_not_take_the_result_away_from_the_asker(world
         world.report()
     told = [(post.purpose, post.thread) for post in world.ordered()[1:]]
     assert told == [("result", asked_at), ("result", "chat:T-1"), ("result", "chat:T-1")]
+
+
+def test_a_question_during_a_job_is_answered_once_and_steering_is_not(world):
+    world.ask(is_question=True)
+    world.step(JobStarted, job="job-1")
+    world.report("waiting")
+    world.deliver(is_question=True)
+    world.report("waiting")
+    world.deliver()
+    world.report("waiting")
+    assert (world.purposes(), world.where()) == (["answer"], ("waiting", "worker"))

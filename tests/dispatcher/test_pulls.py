@@ -87,3 +87,16 @@ def test_a_merge_is_tried_again_when_a_blocking_review_is_lifted(world, lifted):
     world.on_pull("review", verdict="approved")
     world.on_pull(**lifted, actor=TEAMMATE)
     assert [merge.approver for merge in world.ordered(Merge)] == [MAINTAINER, MAINTAINER]
+
+
+def test_promise_09_a_word_after_the_approval_holds_the_merge_until_the_next_one():
+    world = World(auto_merge=True)
+    world.ask()
+    world.deliver_change()
+    world.on_pull("review", verdict="approved")
+    world.deliver()
+    world.report()
+    world.on_pull("ci", verdict="passed")
+    assert len(world.ordered(Merge)) == 1
+    world.on_pull("review", verdict="approved")
+    assert len(world.ordered(Merge)) == 2

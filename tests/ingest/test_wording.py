@@ -61,3 +61,11 @@ def test_editing_a_command_does_not_repeat_it():
 )
 def test_a_command_is_for_the_tickets_named_right_after_it(text, targets):
     assert wording.with_wording(a_trigger(), text, []).references == targets
+
+
+@pytest.mark.parametrize(
+    ("text", "asks"),
+    [("How far along?  ", True), ("进展如何", True), ("好了吗。", True), ("Why? Use B.", False)],
+)
+def test_a_message_that_ends_in_a_question_is_marked(text, asks):
+    assert wording.with_wording(a_trigger(), text, []).is_question == asks
