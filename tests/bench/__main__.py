@@ -13,9 +13,10 @@ def main(names):
     known = sorted(f.stem.removeprefix("bench_") for f in Path(__file__).parent.glob("bench_*.py"))
     if unknown := [name for name in names if name not in known]:
         sys.exit(f"There is no benchmark `{unknown[0]}`: choose from {', '.join(known)}.")
-    failed = []
+    # The projector's goes first, since it leaves the projections that others need.
+    chosen, failed = sorted(names or known, key=lambda name: name != "projector"), []
     shutil.rmtree(LOGS, ignore_errors=True)
-    for name in names or known:
+    for name in chosen:
         print(f"== {name}", flush=True)
         began = time.monotonic()
         if subprocess.run([sys.executable, "-m", f"tests.bench.bench_{name}"]).returncode:

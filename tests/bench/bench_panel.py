@@ -1,47 +1,35 @@
-"""Each page of the panel on a long history, and what an open page costs while nothing happens.
-
-python -m tests.bench.bench_panel [EVENTS]
-"""
+"""Each page of the panel on a long log, and what an open page costs while nothing happens."""
 
 import asyncio
-import sys
-import tempfile
-import time
-from pathlib import Path
+import statistics
+from collections import defaultdict
 
 import httpx
 import psutil
 import uvloop
 
+from services.runtime.connection import connected
 from services.runtime.panel_link import address, own_link
 from services.sources.registry import open_config
-from tests.bench.history import History
+from tests.bench.long_log import LARGE, going_on, with_log
+from tests.bench.report import Report, cpu_seconds, seconds_for
 from tests.support.processes import Process, started
-from tests.support.system import write_config
 from tests.support.values import REPO
 
-SECONDS_AN_EVENT = 15
-TRIES = 15
+TRIES = 9
 IDLE_SECONDS = 10
 
 
-async def write_history(settings, size):
-    """It ends about now, with a few open tickets, one of them long."""
-    history = History()
-    history.now = time.time() - SECONDS_AN_EVENT * size
-    while history.count < size:
-        history.grow(min(20_000, size - history.count))
+def open_tickets(history):
+    """A few, one of them long, and some local threads."""
+    for _ in range(50):
         history.filter(*(history.say(history.sentence(), thread=f"local:t{n}") for n in range(9)))
-        await history.store(settings)
     for number in range(12):
         ticket = history.accept(history.say(history.sentence()), history.sentence(6))
         for _ in range(500 if number == 11 else 5):
             history.work(ticket, history.sentence(120))
         if number % 2:
             history.finish(ticket, history.sentence(), pull=True)
-    await history.store(settings)
-    print(f"{history.count:,} events, {len(history.state.tickets):,} tickets", flush=True)
-    return len(history.state.tickets)
 
 
 def pages(tickets):
@@ -55,37 +43,30 @@ def pages(tickets):
     ]
 
 
-def cpu_seconds(processes):
-    return sum(sum(each.cpu_times()[:2]) for each in processes)
+async def time_pages(report, client, paths):
+    async def load(path):
+        (await client.get(path)).raise_for_status()
 
-
-async def time_pages(client, paths, processes):
-    """CPU time is the panel's and the projector's, and says more on a shared machine."""
+    by_page = defaultdict(list)
     for path in paths:
-        times, used = [], cpu_seconds(processes)
-        for _ in range(TRIES):
-            began = time.perf_counter()
-            response = (await client.get(path)).raise_for_status()
-            times.append(1000 * (time.perf_counter() - began))
-        cpu = 1000 * (cpu_seconds(processes) - used) / TRIES
-        print(
-            f"{path:34} first {times[0]:5.0f} ms  median {sorted(times)[TRIES // 2]:5.0f} ms  "
-            f"CPU {cpu:4.0f} ms  {len(response.content) >> 10:4} KB",
-            flush=True,
-        )
+        times = [1000 * await seconds_for(load(path)) for _ in range(TRIES)]
+        by_page[path[1:].partition("?")[0].partition("/T-")[0]].append(times)
+    for page, variants in by_page.items():
+        slowest = max(variants, key=statistics.median)
+        report.add(f"Panel page `/{page}` at {LARGE:,} events", slowest, "ms", at_most=100)
 
 
-async def time_idling(client, panel):
+async def time_idling(report, client, panel):
     mark = (await client.get("/")).text.partition('data-mark="')[2].partition('"')[0]
     waiting = asyncio.create_task(client.get("/", headers={"X-Panel-After": mark}))
-    used = cpu_seconds([panel])
+    used = cpu_seconds(panel)
     await asyncio.sleep(IDLE_SECONDS)
-    share = (cpu_seconds([panel]) - used) / IDLE_SECONDS
-    print(f"idle with a page open: {share:.1%} CPU, {panel.memory_info().rss >> 20} MB")
+    share = 100 * (cpu_seconds(panel) - used) / IDLE_SECONDS
+    report.add("The panel, idle with a page open: share of one core", [share], "%")
     waiting.cancel()
 
 
-async def measure(config, tickets):
+async def measure(report, config):
     settings = open_config(config).settings
     with (
         Process(config, "serve", "projector") as projector,
@@ -95,23 +76,28 @@ async def measure(config, tickets):
         while not all(" is ready." in each.output for each in (panel, projector)):
             assert all(p.status() != psutil.STATUS_ZOMBIE for p in processes), panel.output
             await asyncio.sleep(0.2)
+        async with connected(settings) as connection:
+            history = await going_on(connection, settings)
+        open_tickets(history)
+        await history.store(settings)
         async with httpx.AsyncClient(
             base_url=address(settings), trust_env=False, timeout=60
         ) as client:
             await client.get(own_link(settings))
-            await time_pages(client, pages(tickets), processes)
-            await time_idling(client, processes[0])
+            await time_pages(report, client, pages(len(history.state.tickets)))
+            await time_idling(report, client, processes[0])
+        for ticket in list(history.state.live):  # The log is shared.
+            history.move(ticket, "dropped", "closed")
+        await history.store(settings)
         panel.stop()
         projector.stop()
 
 
 def main():
-    with tempfile.TemporaryDirectory() as folder:
-        config = write_config(Path(folder), {})
-        with started(config, "serve", "broker"):
-            size = int(sys.argv[1]) if sys.argv[1:] else 1_000_000
-            tickets = uvloop.run(write_history(open_config(config).settings, size))
-            uvloop.run(measure(config, tickets))
+    config = with_log(LARGE)
+    with Report("panel") as report, started(config, "serve", "broker") as broker:
+        uvloop.run(measure(report, config))
+        broker.stop()
 
 
 if __name__ == "__main__":

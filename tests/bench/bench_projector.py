@@ -14,11 +14,9 @@ from contracts.cards import Query
 from projections.database import file_in
 from services.runtime import feed, streams
 from services.runtime.connection import connected
-from services.runtime.glance import current_state
 from services.runtime.recall import query, recall, search
 from services.sources.registry import open_config
-from tests.bench.history import History
-from tests.bench.long_log import LARGE, USUAL, with_log
+from tests.bench.long_log import LARGE, USUAL, going_on, with_log
 from tests.bench.report import Report, percentile, seconds_for
 from tests.support.processes import Process, started, superagent
 
@@ -78,6 +76,9 @@ async def rebuilds(report, config, connection, size):
         memory.append(megabytes)
     goal = {"at_least": 0.5} if size == LARGE else {}
     report.add(f"Rebuild of {size:,} events", ours, "/s", beside=("bare read", bare), **goal)
+    if size == LARGE:
+        alone = [size / await seconds_for(read_bare(connection, streams.LOG))]
+        report.add("The same, if the bare read skips the texts", ours, "/s", beside=("log", alone))
     return [size / rate for rate in ours], memory
 
 
@@ -95,11 +96,11 @@ async def milliseconds(questions):
 
 
 async def look_ups(report, settings, connection, size):
-    history = History(seed=time.time_ns(), state=await current_state(connection, settings))
+    history = await going_on(connection, settings)
     ticket = history.accept(history.say("Work"), "Work")
     await history.store(settings)
     within = walls.of_ticket(history.state.tickets[ticket])
-    at_rest, at_work, searches, pages = [], [], [], []
+    at_rest, at_work, changed, searches, pages = [], [], [], [], []
     for repeat in range(REPEATS):
         names = await some_ids(connection, repeat)
         asked = (recall(connection, name, w) for w in (None, within) for name in names)
@@ -107,11 +108,16 @@ async def look_ups(report, settings, connection, size):
         waits = []
         async with history.storing(settings) as store:
             for name in names:
-                history.filter(history.chatter())
                 history.work(ticket, "output")
                 await store()
                 waits += await milliseconds([recall(connection, name, within)])
-        at_work.append(percentile(waits, 0.99))
+            at_work.append(percentile(waits, 0.99))
+            waits = []
+            for _ in range(RECALLS // 5):
+                history.filter(message := history.chatter())
+                await store()
+                waits += await milliseconds([recall(connection, message.thread, within)])
+            changed.append(percentile(waits, 0.99))
         asked = (search(connection, words, w) for w in (None, within) for words in SEARCHES)
         searches.append(max(await milliseconds(asked)))
         pages.append(max(await milliseconds(all_rows(connection, sql) for sql in PAGES)))
@@ -119,7 +125,8 @@ async def look_ups(report, settings, connection, size):
     await history.store(settings)
     add = partial(report.add, unit="ms")
     add(f"Recall at {size:,} events, p99", at_rest, at_most=10)
-    add(f"Recall right after a step and a message, at {size:,} events, p99", at_work, at_most=10)
+    add(f"Recall right after a worker's step, {size:,} events, p99", at_work, at_most=10)
+    add(f"Recall of a thread just written in, {size:,} events, p99", changed, at_most=10)
     add(f"Slowest of ten searches at {size:,} events", searches, at_most=200)
     add(f"Slowest of ten SQL pages at {size:,} events", pages)
 

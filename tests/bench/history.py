@@ -7,6 +7,7 @@ await history.store(settings)
 
 import itertools
 import random
+import time
 from contextlib import AsyncExitStack, asynccontextmanager
 
 from msgspec.structs import replace
@@ -29,6 +30,7 @@ from tests.support.values import MAINTAINER, OUTSIDER, REPO, TEAMMATE, a_policy,
 
 REPOS = (REPO, "acme/gadgets")
 START = 1_767_225_600.0
+SECONDS_AN_EVENT = 15
 COMMON = [
     "the", "a", "to", "is", "in", "it", "we", "on", "when", "after", "test", "build", "error",
     "fix", "login", "page", "cache", "retry", "timeout", "deploy", "user", "request", "release",
@@ -50,13 +52,14 @@ class History:
     """Writes what each role would write. `events` and `texts` hold what is not yet stored."""
 
     def __init__(self, seed=1, state=None):
-        """With a `state`, it goes on from the log that left it."""
+        """With a `state`, it goes on from the log that left it, at the present time."""
         self.random = random.Random(seed)
         self.state = state or State()
         self.events = []
         self.texts = {}
         self.count = 0
-        self.now = START
+        self.now = time.time() if state else START
+        self._events_a_second = 10_000 if state else 1 / SECONDS_AN_EVENT
         if state is None:
             self.add("router", PolicyAdopted(id="D-1", policy=a_policy(repos=REPOS)))
 
@@ -313,7 +316,7 @@ class History:
         return f"{self.random.getrandbits(64):016x}"
 
     def add(self, writer, event):
-        self.now += self.random.expovariate(1 / 15)
+        self.now += self.random.expovariate(self._events_a_second)
         event = replace(event, time=self.now, writer=writer, version=FORMAT)
         evolve(self.state, event)
         self.events.append(event)

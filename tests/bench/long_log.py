@@ -2,12 +2,14 @@
 
 import os
 import shutil
+import time
 
 import uvloop
 
 from services.admin.broker import embedded_broker
+from services.runtime.glance import current_state
 from services.sources.registry import open_config
-from tests.bench.history import History
+from tests.bench.history import SECONDS_AN_EVENT, History
 from tests.bench.report import FOLDER
 from tests.support.system import write_config
 
@@ -18,7 +20,7 @@ _EVENTS_A_STRETCH = 10_000
 
 
 def with_log(size, settings=None):
-    """The configuration of a state directory that holds this many events."""
+    """The configuration of a state directory that holds this many events, up to about now."""
     folder = LOGS / str(size)
     written = folder / "written"
     if not written.exists():
@@ -29,8 +31,14 @@ def with_log(size, settings=None):
     return write_config(folder, settings or {})
 
 
+async def going_on(connection, settings):
+    """To add to such a log."""
+    return History(seed=time.time_ns(), state=await current_state(connection, settings))
+
+
 async def _write(settings, size):
     history = History()
+    history.now = time.time() - SECONDS_AN_EVENT * size
     async with embedded_broker(settings):
         while history.count < size:
             history.grow(min(_EVENTS_A_STRETCH, size - history.count))
