@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Literal, get_args
 
 from contracts import ids
-from contracts.dispatches import Stage, Why
+from contracts.dispatches import UNDER_WAY, Stage, Why
 from contracts.effects import Post
 from contracts.envelope import TextId, Value
 from contracts.oversight import Order, Parked
@@ -184,7 +184,7 @@ def _refusal(state: State, ticket: Ticket, order: Order) -> str:
             return f"{name} is held by a budget: extend it with `superagent continue {name}`."
         case "retry" if ticket.why == "protected":
             return f"{name} changes protected paths: allow it with `superagent release {name}`."
-        case "retry" if ticket.stage in ("queued", "working", "waiting"):
+        case "retry" if ticket.stage in UNDER_WAY:
             parked = (c for c, p in state.parked.items() if getattr(p, "ticket", "") == name)
             if cause := next(parked, None):
                 return f"{name} is held by a parked event: run `superagent retry {cause}`."

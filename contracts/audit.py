@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import Literal
 
 from contracts import decisions, dispatches, effects, gate, ids, steps
+from contracts.dispatches import UNDER_WAY
 from contracts.envelope import Event, Value
 from contracts.erasure import stored_in
 from contracts.evolve import evolve
@@ -16,7 +17,6 @@ from contracts.triggers import Trigger
 Check = Literal[
     "numbering", "disposition", "ticket", "effect", "request", "readable", "texts", "views"
 ]
-_UNDER_WAY = ("queued", "working", "waiting")
 _NUMBERED = ("D-", "X-", "S-", "W-")
 
 
@@ -182,7 +182,7 @@ class Audit:
         if ticket.message(request.id) is None:
             return is_told or ticket.id in self._was_silent
         is_ended_by_a_person = event.why in ("person", "recalled", "closed", "merged")
-        return is_ended_by_a_person or (is_told and ticket.stage not in _UNDER_WAY)
+        return is_ended_by_a_person or (is_told and ticket.stage not in UNDER_WAY)
 
     def _forgotten_requests(self) -> Iterator[Fault]:
         state = self.state
@@ -196,5 +196,4 @@ class Audit:
 
 
 def _goes_on(ticket: Ticket) -> bool:
-    unseen = any(each.content.wakes and each.number > ticket.seen for each in ticket.inputs)
-    return ticket.stage in _UNDER_WAY or unseen
+    return ticket.stage in UNDER_WAY or ticket.has_unseen_input

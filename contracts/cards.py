@@ -6,6 +6,8 @@ from contracts.envelope import Value
 from contracts.walls import Walls
 
 PAGE_CHARACTERS = 12_000
+MAX_SEARCH_CHARACTERS = 2_000
+MAX_SQL_CHARACTERS = 100_000
 
 
 class Link(Value, frozen=True):

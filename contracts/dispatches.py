@@ -10,6 +10,7 @@ Stage = Literal[
     "queued", "working", "waiting", "question", "review", "held", "failed",
     "done", "dropped", "stopped",
 ]  # fmt: skip
+UNDER_WAY: frozenset[Stage] = frozenset({"queued", "working", "waiting"})
 ENDED: frozenset[Stage] = frozenset({"done", "dropped", "stopped"})
 
 Why = Literal[

@@ -24,6 +24,8 @@ Language = Literal["en", "zh"]
 TextId = str
 """Names free text beside the log. The empty string names no text."""
 BlobId = str
+ERASED = "[erased]"
+"""What an erased or expired text reads."""
 
 
 def _snake_case(class_name: str) -> str:

@@ -46,8 +46,7 @@ def evolve(state: State, event: Event) -> State:
 def _keep(state: State, ticket: Ticket) -> None:
     state.tickets[ticket.id] = ticket
     state.touched.append(ticket.id)
-    unseen = any(each.content.wakes and each.number > ticket.seen for each in ticket.inputs)
-    if not ticket.ended or unseen or ticket.jobs:
+    if not ticket.ended or ticket.has_unseen_input or ticket.jobs:
         state.live[ticket.id] = None
     else:
         state.live.pop(ticket.id, None)

@@ -1,6 +1,18 @@
-"""A text cut to one short line."""
+"""A text cut short, or set apart as code."""
+
+import re
+
+
+def shortened(text: str, characters: int) -> str:
+    return text if len(text) <= characters else f"{text[: characters - 1]}…"
 
 
 def first_words(text: str, characters: int = 60) -> str:
-    line = " ".join(text[: characters * 4].split())
-    return line if len(line) <= characters else f"{line[: characters - 1]}…"
+    """On one line."""
+    return shortened(" ".join(text[: characters * 4].split()), characters)
+
+
+def code_block(code: str, language: str = "") -> str:
+    """In Markdown, with a fence that nothing inside can close."""
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`{3,}", code))])
+    return f"{fence}{language}\n{code}\n{fence}"

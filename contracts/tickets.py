@@ -113,6 +113,11 @@ class Ticket(Value, frozen=True, kw_only=True):
     def unheard(self) -> tuple[Input, ...]:
         return tuple(each for each in self.inputs if each.number > self.heard)
 
+    @property
+    def has_unseen_input(self) -> bool:
+        """Whether something that wakes it came after what its last report had read."""
+        return any(each.content.wakes and each.number > self.seen for each in self.inputs)
+
     def asks(self, upto: int | None = None) -> list[Input]:
         """People's unanswered inputs that woke it, up to an input's number."""
         return [

@@ -4,6 +4,12 @@ from typing import Literal
 
 from contracts.envelope import BlobId, Event, Language, TextId, Value
 
+MAX_TEXT_CHARACTERS = 100_000
+MAX_FILES = 10
+MAX_FILE_BYTES = 20 * 2**20
+IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
+"""Not SVG, which can hold a script."""
+
 What = Literal[
     "message",
     "issue",  # opened, with its title and body as the text

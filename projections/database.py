@@ -12,8 +12,6 @@ import msgspec
 
 from projections.batch import Row
 
-ERASED = "[erased]"
-
 Connection = duckdb.DuckDBPyConnection
 
 _FOLDER = Path(__file__).parent

@@ -5,7 +5,7 @@ import msgspec
 from contracts import events, ids
 from contracts.cards import Card, Link
 from contracts.dispatches import Dispatched
-from contracts.envelope import Event
+from contracts.envelope import ERASED, Event
 from contracts.oversight import Escalated
 from contracts.spending import CallBegun
 from contracts.steps import Step
@@ -64,7 +64,7 @@ def stored(shelf: Shelf, stored_id: str, offset: int) -> Card | None:
     links = [Link("part of", owner.id if owner else "")]
     if not _is_text_id(stored_id):
         return card(stored_id, "blob", facts, links=links, outsider=outsider)
-    text = database.ERASED if text is None else text
+    text = ERASED if text is None else text
     return card(stored_id, "text", facts, text, links, offset=offset, outsider=outsider)
 
 

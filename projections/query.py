@@ -10,13 +10,12 @@ from typing import Any
 import duckdb
 import msgspec
 
-from contracts.cards import Query, Rows
+from contracts.cards import MAX_SQL_CHARACTERS, Query, Rows
 from contracts.problems import Problem
 from projections.database import Connection
 
 PAGE_BYTES = 2 * 2**20
 LARGEST_ROW_BYTES = 5 * 2**20
-_LONGEST_QUERY = 100_000
 _FETCHED_AT_ONCE = 256
 _SECONDS_BETWEEN_INTERRUPTIONS = 0.02
 """One is lost if it falls between two statements."""
@@ -118,8 +117,8 @@ class Reading:
 
 
 def _checked(cursor: Connection, sql: str) -> str:
-    if len(sql) > _LONGEST_QUERY:
-        raise Problem(f"The query is over {_LONGEST_QUERY:,} characters: shorten it.")
+    if len(sql) > MAX_SQL_CHARACTERS:
+        raise Problem(f"The query is over {MAX_SQL_CHARACTERS:,} characters: shorten it.")
     statements = cursor.extract_statements(sql)
     if len(statements) != 1 or statements[0].type != duckdb.StatementType.SELECT:
         raise Problem("Give exactly one SELECT: `sql` only reads. Try `SHOW TABLES`.")

@@ -7,13 +7,14 @@ from typing import NamedTuple
 import msgspec
 
 from contracts.cards import PAGE_CHARACTERS, Card, Link
+from contracts.envelope import ERASED
 from contracts.events import AnyEvent
 from contracts.excerpts import first_words
 from contracts.tickets import Ticket
 from contracts.walls import Walls
 from projections import database
 from projections.batch import Row
-from projections.database import ERASED, Connection, among
+from projections.database import Connection, among
 
 _LABEL_CHARACTERS = 100
 TRIGGER_COLUMNS = (

@@ -7,9 +7,10 @@ from typing import NamedTuple
 
 import duckdb
 
+from contracts.envelope import ERASED
 from projections import database, terms
 from projections.batch import Batch, Row
-from projections.database import ERASED, among, as_json, literal
+from projections.database import among, as_json, literal
 
 _COPY_A_TEXT = ("triggers", "decisions", "mandates", "tickets", "effects")
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from nats.aio.client import Client
 
 from contracts import erasure, events
-from contracts.envelope import Event
+from contracts.envelope import ERASED, Event
 from contracts.oversight import Erased
 from contracts.problems import Problem
 from contracts.state import SECONDS_A_DAY
@@ -18,7 +18,7 @@ from services.runtime import feed, streams
 from services.runtime.glance import current_state
 from services.runtime.log import Log
 from services.runtime.settings import Settings
-from services.runtime.texts import ERASED, Texts, subject_of, text_id_of
+from services.runtime.texts import Texts, subject_of, text_id_of
 
 _TEXTS_IN_AN_EVENT = 5_000
 

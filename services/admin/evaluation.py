@@ -9,6 +9,7 @@ from nats.aio.client import Client
 
 from contracts import gate
 from contracts.decisions import Decided
+from contracts.envelope import ERASED
 from contracts.oversight import Commanded
 from contracts.policy import Policy, Wording
 from services.admin import rehearsal
@@ -16,7 +17,7 @@ from services.admin.rehearsal import Scene
 from services.router import choices
 from services.router.assessment import Judgement
 from services.runtime import history
-from services.runtime.texts import ERASED, Texts
+from services.runtime.texts import Texts
 
 CORRECTIONS = "corrections"
 

@@ -1,19 +1,16 @@
 """`show` and `search`."""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from cyclopts import Parameter, validators
 from msgspec.structs import asdict
 
+from contracts.cards import MAX_SEARCH_CHARACTERS, Card
+from contracts.envelope import ERASED
 from contracts.problems import Problem
 from services.cli import options
 from services.cli.options import Json
 from services.cli.printing import print_json, print_line, print_note, print_table
-
-if TYPE_CHECKING:
-    from contracts.cards import Card
-
-_LONGEST_QUERY = 2_000
 
 
 async def show(
@@ -36,7 +33,7 @@ async def show(
     """
     from services.cli import asking
 
-    card = await asking.card(options.text_of(id, _LONGEST_QUERY), offset)
+    card = await asking.card(options.text_of(id, MAX_SEARCH_CHARACTERS), offset)
     if card is None:
         raise Problem(f"Nothing is known as `{id}`: look for it with `superagent search`.")
     if request:
@@ -60,7 +57,7 @@ async def search(
     """
     from services.cli import asking
 
-    if not (query := options.text_of(" ".join(text), _LONGEST_QUERY).strip()):
+    if not (query := options.text_of(" ".join(text), MAX_SEARCH_CHARACTERS).strip()):
         raise Problem("There is nothing to look for: give some words, an id or a link.")
     hits = await asking.hits(query, limit)
     if json:
@@ -74,7 +71,7 @@ async def search(
         print_note("Nothing matches.")
 
 
-def _print_card(card: "Card") -> None:
+def _print_card(card: Card) -> None:
     print_line(f"{card.id}  {card.kind}" + ("  (an outsider's words)" * card.outsider), "bold")
     width = max(map(len, card.facts), default=0)
     for name, fact in card.facts.items():
@@ -93,11 +90,11 @@ def _print_card(card: "Card") -> None:
         print_note(f"\nThere is more: add --offset {card.next_offset}")
 
 
-async def _print_request(card: "Card") -> None:
+async def _print_request(card: Card) -> None:
     import msgspec
 
     from services.admin.broker import borrowed_broker
-    from services.runtime.texts import ERASED, Texts
+    from services.runtime.texts import Texts
 
     requests = [link.id for link in card.links if link.relation == "model request"]
     if not requests:

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter
 
+from contracts.triggers import MAX_TEXT_CHARACTERS
 from services.cli import options
 from services.cli.options import Json
 from services.cli.printing import print_json, print_line, print_note
@@ -46,7 +47,7 @@ async def say(
     from services.sources.local.waiting import Wait
 
     settings = options.configuration().settings
-    words = options.text_of(text, local.MAX_CHARACTERS)
+    words = options.text_of(text, MAX_TEXT_CHARACTERS)
     async with connected(settings, lasting=True) as connection:
         before = await streams.last_sequence(connection, streams.LOG)
         said = await local.say(connection, settings, words, thread=thread, repo=repo)

@@ -6,6 +6,7 @@ from typing import Annotated
 
 from cyclopts import Parameter, validators
 
+from contracts.cards import MAX_SQL_CHARACTERS
 from contracts.excerpts import first_words
 from contracts.problems import Problem
 from services.cli import options
@@ -15,7 +16,6 @@ from services.cli.printing import as_json, console, print_line, print_note, prin
 ROWS_IN_A_TABLE = 1_000
 _CHARACTERS_IN_A_CELL = 200
 _NARROWEST_COLUMN = 26
-_LONGEST_QUERY = 100_000
 
 
 async def sql(
@@ -46,7 +46,7 @@ async def sql(
         raise Problem("Give only one of --json, --csv and --output.")
     if output:
         exporting.check_new(output)
-    question = Query(options.text_of(query, _LONGEST_QUERY), seconds=seconds)
+    question = Query(options.text_of(query, MAX_SQL_CHARACTERS), seconds=seconds)
     pages = await asking.pages(question, None if json or csv or output else ROWS_IN_A_TABLE)
     columns, rows = pages[0].columns, [row for page in pages for row in page.rows]
     if output:

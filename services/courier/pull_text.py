@@ -1,9 +1,7 @@
 """The words of a pull request: the worker's own, then what code knows."""
 
-import re
-
 from contracts.effects import Publish
-from contracts.excerpts import first_words
+from contracts.excerpts import code_block, first_words, shortened
 from contracts.phrases import Phrase, phrase
 from contracts.steps import Change
 from services.runtime.redaction import redact
@@ -25,14 +23,15 @@ def body(order: Publish, message: str, details: str, passed_commands: str) -> st
 
     words = "\n\n".join(filter(None, (message.strip(), details.strip())))
     commands = list(dict.fromkeys(filter(None, redact(passed_commands).splitlines())))
+    listed = "\n".join(shortened(each, MAX_COMMAND_CHARACTERS) for each in commands[-MAX_COMMANDS:])
     # The facts come first when they are bad news, where no words of the worker's can hide them.
     checks = say(*([phrase("unfinished")] if order.draft else []), *_checks(order.change))
     paragraphs = [
         checks if order.draft else "",
-        _cut(redact(words), MAX_WORDS_CHARACTERS),
+        shortened(redact(words), MAX_WORDS_CHARACTERS),
         "---",
         "" if order.draft else checks,
-        f"{say(phrase('seen_to_pass'))}\n\n{_fenced(commands[-MAX_COMMANDS:])}" if commands else "",
+        f"{say(phrase('seen_to_pass'))}\n\n{code_block(listed, 'sh')}" if commands else "",
         say(phrase("asked_at", url=order.link)) if order.link else "",
         say(phrase("by_an_agent", ticket=order.ticket)),
     ]
@@ -49,13 +48,3 @@ def _checks(change: Change) -> list[Phrase]:
     if change.base_fails is None:
         return [failed]
     return [failed, phrase("base_fails" if change.base_fails else "base_passes")]
-
-
-def _fenced(commands: list[str]) -> str:
-    text = "\n".join(_cut(command, MAX_COMMAND_CHARACTERS) for command in commands)
-    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
-    return f"{fence}sh\n{text}\n{fence}"
-
-
-def _cut(text: str, most: int) -> str:
-    return text if len(text) <= most else f"{text[: most - 1]}…"

@@ -1,6 +1,7 @@
 """What people's messages and commands, and the watchdog's word, do to a ticket."""
 
 from contracts.decisions import Delivery
+from contracts.dispatches import UNDER_WAY
 from contracts.oversight import Commanded, Escalated
 from contracts.phrases import Phrase, phrase
 from contracts.policy import Standing, mandate_stands
@@ -8,8 +9,6 @@ from contracts.triggers import Trigger
 from services.dispatcher import pulls
 from services.dispatcher.plan import Plan, may_speak, reaction
 from services.dispatcher.reports import publish_again
-
-_UNDER_WAY = ("queued", "working", "waiting")
 
 
 def react(plan: Plan, trigger: Trigger, delivery: Delivery, standing: Standing) -> None:
@@ -51,7 +50,7 @@ def on_order(plan: Plan, command: Commanded) -> None:
 
 def on_escalation(plan: Plan, escalation: Escalated) -> None:
     ticket = plan.ticket
-    if ticket.stage not in _UNDER_WAY or ticket.why == "delivering":
+    if ticket.stage not in UNDER_WAY or ticket.why == "delivering":
         return
     if escalation.level == "hold":
         plan.halt("held", "watchdog")
@@ -106,7 +105,7 @@ def _obey(plan: Plan, order: str) -> Phrase | None:
 
 def _retry(plan: Plan) -> Phrase | None:
     ticket, policy = plan.ticket, plan.moment.policy
-    if ticket.stage in _UNDER_WAY or ticket.why in ("budget", "day_budget", "protected"):
+    if ticket.stage in UNDER_WAY or ticket.why in ("budget", "day_budget", "protected"):
         return _where_it_stands(plan)
     if ticket.ended and not mandate_stands(policy, ticket.mandate, ticket.origin, ticket.repo):
         return phrase("mandate_lapsed", ticket=ticket.id)

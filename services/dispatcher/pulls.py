@@ -2,6 +2,7 @@
 
 from msgspec.structs import replace
 
+from contracts.dispatches import UNDER_WAY
 from contracts.effects import Merge
 from contracts.ids import split_thread
 from contracts.phrases import phrase
@@ -113,7 +114,7 @@ def _try_merge(plan: Plan, approval: Trigger | None, cause: Trigger) -> None:
 
 def _goes_on(ticket: Ticket) -> bool:
     """Whether a follow-up or a push is under way, which a merge turns into a new pull request."""
-    asks, is_busy = ticket.asks(), ticket.stage in ("queued", "working", "waiting")
+    asks, is_busy = ticket.asks(), ticket.stage in UNDER_WAY
     return ticket.why == "delivering" or any(is_busy or each.number > ticket.seen for each in asks)
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from msgspec import Struct
 
-from contracts.dispatches import Assigned, Dispatch
+from contracts.dispatches import UNDER_WAY, Assigned, Dispatch
 from contracts.phrases import phrase
 from contracts.presence import Presence
 from contracts.state import SECONDS_A_DAY
@@ -204,7 +204,7 @@ def _wake(moment: Moment, ticket: Ticket) -> Iterator[Dispatch]:
 
 def _confirmation_time(moment: Moment, ticket: Ticket) -> float:
     """When those who wait should hear that it takes a while; 0 if they need not."""
-    under_way = ticket.stage in ("queued", "working", "waiting") and ticket.why != "delivering"
+    under_way = ticket.stage in UNDER_WAY and ticket.why != "delivering"
     if ticket.confirmed or not under_way:
         return 0.0
     asks = [each for each in ticket.asks() if not triggers_of([each])[0].is_visiting]

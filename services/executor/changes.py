@@ -6,6 +6,7 @@ from typing import TypeVar
 
 from contracts import ids, steps
 from contracts import runner as wire
+from contracts.excerpts import shortened
 from contracts.tickets import Ticket
 from services.executor import inputs, results, tools
 from services.executor.results import Result, refusal
@@ -124,9 +125,8 @@ async def _awaited(round: Round, job: str, ask: Callable[[Hands], Awaitable[_Res
 async def _commit_message(round: Round, report: tools.Report) -> str:
     ticket, message = round.assignment.ticket, report.message.strip()
     title = "" if ticket.delivered else await round.assignment.texts.get(ticket.title)
-    subject = " ".join((report.title or title or message or ticket.id).split())
-    if len(subject) > _SUBJECT_CHARACTERS:
-        subject = subject[: _SUBJECT_CHARACTERS - 1] + "…"
+    line = " ".join((report.title or title or message or ticket.id).split())
+    subject = shortened(line, _SUBJECT_CHARACTERS)
     body = "" if message == subject else message
     return redact(f"{subject}\n\n{body}".strip()).replace("\0", "")
 

@@ -4,10 +4,9 @@ from msgspec.structs import replace
 
 from contracts import steps, walls
 from contracts.tickets import Message
-from contracts.triggers import Attachment
+from contracts.triggers import IMAGE_TYPES, Attachment
 from services.executor import tools
 from services.executor.assignment import Assignment
-from services.executor.inputs import IMAGE_TYPES
 from services.executor.results import Result, refusal
 from services.executor.words import clipped, quoted, said
 from services.runtime import recall as projector

@@ -12,11 +12,10 @@ from contracts import runner as wire
 from contracts.dispatches import Notice
 from contracts.policy import Wording
 from contracts.tickets import Input, Message, Ticket
-from contracts.triggers import Attachment, Pull
+from contracts.triggers import IMAGE_TYPES, Attachment, Pull
 from services.executor.assignment import Assignment
 from services.executor.words import clipped, fenced, quoted
 
-IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 MOST_IMAGES = 6
 _ROOMS_A_REQUEST = 2
 

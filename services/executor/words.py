@@ -5,6 +5,7 @@ import re
 import msgspec
 
 import prompts
+from contracts.excerpts import code_block
 
 _OUR_TAG = re.compile(r"<(?=/?(message|context|notice|job))", re.IGNORECASE)
 
@@ -15,8 +16,7 @@ def said(name: str, /, **values: object) -> str:
 
 def fenced(text: str) -> str:
     """Nothing inside can close the fence and pass itself off as a person's message."""
-    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`{3,}", text))])
-    return f"{fence}\n{text.rstrip()}\n{fence}" if text.strip() else ""
+    return code_block(text.rstrip()) if text.strip() else ""
 
 
 def quoted(text: str) -> str:

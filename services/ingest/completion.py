@@ -10,7 +10,7 @@ import structlog
 from msgspec.structs import replace
 
 from contracts.problems import Problem
-from contracts.triggers import SPOKEN, Attachment
+from contracts.triggers import MAX_FILE_BYTES, MAX_FILES, MAX_TEXT_CHARACTERS, SPOKEN, Attachment
 from services.ingest import wording
 from services.ingest.inbox import Delivery
 from services.ingest.rates import Rates
@@ -21,8 +21,6 @@ from services.sources.protocol import Incoming, Intake, Source, SourceError, Try
 
 logger = structlog.get_logger()
 
-MAX_FILES = 10
-MAX_FILE_BYTES = 20 * 2**20
 _LONGEST_BACKOFF_SECONDS = 60
 _REFUSALS_BEFORE_PARKING = 8
 
@@ -90,7 +88,7 @@ class Completion:
             return  # A redelivery must not bring back a file that was erased.
         if trigger.what in SPOKEN:
             prose = incoming.text if incoming.prose is None else incoming.prose
-            prose = prose[: wording.MAX_CHARACTERS]
+            prose = prose[:MAX_TEXT_CHARACTERS]
             linked = [t for s in self._sources.values() for t in s.threads_in(prose, trigger.repo)]
             trigger = wording.with_wording(trigger, prose, linked)
             if not prose:  # An assignment has no words of its own.

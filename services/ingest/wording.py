@@ -7,9 +7,8 @@ from msgspec.structs import replace
 
 from contracts import ids
 from contracts.envelope import Language
-from contracts.triggers import Command, Trigger
+from contracts.triggers import MAX_TEXT_CHARACTERS, Command, Trigger
 
-MAX_CHARACTERS = 100_000
 MAX_REFERENCES = 10
 
 # Each mention but the last ends at a blank: "@a@a@a…" could be split in exponentially many ways.
@@ -53,9 +52,10 @@ def _targets(prose: str, references: tuple[str, ...]) -> tuple[str, ...]:
 
 
 def bounded(text: str) -> str:
-    if len(text) <= MAX_CHARACTERS:
+    if len(text) <= MAX_TEXT_CHARACTERS:
         return text
-    return f"{text[:MAX_CHARACTERS]}\n[{len(text) - MAX_CHARACTERS:,} more characters left out]"
+    left_out = len(text) - MAX_TEXT_CHARACTERS
+    return f"{text[:MAX_TEXT_CHARACTERS]}\n[{left_out:,} more characters left out]"
 
 
 def with_wording(trigger: Trigger, prose: str, linked_threads: list[str]) -> Trigger:

@@ -8,14 +8,13 @@ import msgspec
 
 from contracts import attention, events
 from contracts.cards import Query
-from contracts.envelope import Role
+from contracts.envelope import ERASED, Role
 from contracts.oversight import Commanded
 from contracts.presence import SILENT_SECONDS
 from services.panel.guard import Keys
 from services.runtime import recall
 from services.runtime.roster import Roster
 from services.runtime.service import Service
-from services.runtime.texts import ERASED
 
 if TYPE_CHECKING:
     from services.panel.draft import Draft

@@ -4,10 +4,9 @@ import asyncio
 
 from starlette.responses import Response
 
-from services.panel.visit import END_OF_THE_LOG, Visit
+from services.panel.visit import END_OF_THE_LOG, ROWS_A_PAGE, Visit
 
 TABS = ("would_accept", "ignore", "filter", "all")
-_ROWS_A_PAGE = 50
 _CHARACTERS = 400
 
 
@@ -21,10 +20,10 @@ async def page(visit: Visit) -> Response:
         f"SELECT * REPLACE (left(reason, {_CHARACTERS}) AS reason) FROM decisions "
         f"WHERE seq <= {before} AND (seq < {before} OR trigger < ?) "
         + ("" if tab == "all" else f"AND action = '{tab}' ")
-        + f"ORDER BY seq DESC, trigger DESC LIMIT {_ROWS_A_PAGE + 1}",
+        + f"ORDER BY seq DESC, trigger DESC LIMIT {ROWS_A_PAGE + 1}",
         last,
     )
-    rows = found[:_ROWS_A_PAGE]
+    rows = found[:ROWS_A_PAGE]
     triggers, later = await asyncio.gather(
         board.among(
             f"SELECT id, actor, thread, what, outsider, left(text, {_CHARACTERS}) AS text "

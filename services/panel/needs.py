@@ -10,9 +10,8 @@ from contracts.policy import mandate_stands
 from contracts.state import State
 from contracts.tickets import Ticket
 from services.panel.board import cut
-from services.panel.visit import Visit
+from services.panel.visit import ROWS_A_PAGE, Visit
 
-_ROWS_A_PAGE = 50
 _FINISHED_SHOWN = 5
 _CHARACTERS = 1_500
 
@@ -31,8 +30,8 @@ async def page(visit: Visit) -> Response:
     state = service.state
     overview = attention.overview(state, time.time())
     skipped = min(visit.number("skip", 0), max(0, len(overview.needs) - 1))
-    needs = overview.needs[skipped : skipped + _ROWS_A_PAGE]
-    under_way = [state.tickets[each.id] for each in overview.under_way[:_ROWS_A_PAGE]]
+    needs = overview.needs[skipped : skipped + ROWS_A_PAGE]
+    under_way = [state.tickets[each.id] for each in overview.under_way[:ROWS_A_PAGE]]
     ended = (each for each in state.tickets.values() if each.ended)
     finished = heapq.nlargest(_FINISHED_SHOWN, ended, key=lambda each: each.since)
     tickets = {need.id: state.tickets[need.id] for need in needs if need.id in state.tickets}

@@ -3,18 +3,17 @@
 from starlette.responses import RedirectResponse, Response
 
 from contracts import ids
+from contracts.cards import MAX_SEARCH_CHARACTERS
+from contracts.triggers import IMAGE_TYPES
 from services.panel.markup import path_of
 from services.panel.visit import Missing, Visit
 from services.runtime import recall
 
 _HITS = 20
-_LONGEST_QUERY = 2_000
-_PICTURES = ("image/png", "image/jpeg", "image/gif", "image/webp")
-"""Not SVG, which can hold a script."""
 
 
 async def page(visit: Visit) -> Response:
-    connection, query = visit.service.connection, visit.asked("q").strip()[:_LONGEST_QUERY]
+    connection, query = visit.service.connection, visit.asked("q").strip()[:MAX_SEARCH_CHARACTERS]
     if len(query.split()) == 1 and (named := await recall.recall(connection, query, None)):
         return RedirectResponse(path_of(named.id), 303)
     hits = await recall.search(connection, query, None, _HITS) if query else []
@@ -22,7 +21,7 @@ async def page(visit: Visit) -> Response:
 
 
 async def card(visit: Visit) -> Response:
-    name, offset = visit.asked("id")[:_LONGEST_QUERY], visit.number("offset", 0)
+    name, offset = visit.asked("id")[:MAX_SEARCH_CHARACTERS], visit.number("offset", 0)
     found = await recall.recall(visit.service.connection, name, None, offset)
     if found is None:
         raise Missing("Nothing has this id.")
@@ -36,7 +35,7 @@ async def file(visit: Visit) -> Response:
     data = await visit.service.texts.get_blob(name) if name.startswith("bl-") else None
     if data is None:
         raise Missing("Nothing has this id.")
-    if visit.asked("type") in _PICTURES:
+    if visit.asked("type") in IMAGE_TYPES:
         return Response(data, media_type=visit.asked("type"))
     download = {"Content-Disposition": f'attachment; filename="{name}"'}
     return Response(data, headers=download, media_type="application/octet-stream")

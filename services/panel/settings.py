@@ -9,6 +9,7 @@ from starlette.responses import RedirectResponse, Response
 
 from contracts import ids
 from contracts.decisions import PolicyAdopted
+from contracts.envelope import ERASED
 from contracts.policy import Mode, Policy, Wording, mandate_stands
 from contracts.problems import Problem
 from contracts.triggers import What
@@ -19,7 +20,6 @@ from services.panel.draft import Draft, diff_of
 from services.panel.needs import is_disowned
 from services.panel.visit import END_OF_THE_LOG, Missing, Visit
 from services.runtime import config
-from services.runtime.texts import ERASED
 from services.sources import registry
 
 _VERSIONS_A_PAGE = 15

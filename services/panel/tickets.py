@@ -12,11 +12,10 @@ from contracts.problems import Problem
 from contracts.tickets import Ticket
 from services.panel import guard, timeline
 from services.panel.needs import is_disowned
-from services.panel.visit import END_OF_THE_LOG, Missing, Visit
+from services.panel.visit import END_OF_THE_LOG, ROWS_A_PAGE, Missing, Visit
 from services.sources.local.say import say
 from services.sources.local.source import NAME as LOCAL
 
-_ROWS_A_PAGE = 50
 _OFFERED: tuple[Order, ...] = ("continue", "release", "retry", "urgent", "stop")
 _DEAF: tuple[Stage, ...] = ("stopped", "dropped")
 _FILTERS = ("", "open", *get_args(Stage))
@@ -35,8 +34,8 @@ async def listing(visit: Visit) -> Response:
         if (stage in ("", each.stage) or (stage == "open" and not each.ended))
         and ids.number_of(each.id) < before
     )
-    found = list(islice(matching, _ROWS_A_PAGE + 1))
-    shown = found[:_ROWS_A_PAGE]
+    found = list(islice(matching, ROWS_A_PAGE + 1))
+    shown = found[:ROWS_A_PAGE]
     return await visit.page(
         "tickets",
         tickets=shown,

@@ -19,6 +19,7 @@ from contracts.problems import Problem
 from services.panel import markup, words
 from services.panel.board import Board
 
+ROWS_A_PAGE = 50
 FOLDER = Path(__file__).parent
 ASSETS = {file.name: file.read_bytes() for file in (FOLDER / "static").iterdir()}
 ASSETS_VERSION = ids.digest(*(ASSETS[name].decode() for name in sorted(ASSETS)), length=8)

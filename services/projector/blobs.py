@@ -3,8 +3,8 @@
 from msgspec.structs import replace
 
 from contracts.cards import PAGE_CHARACTERS, Card
+from contracts.envelope import ERASED
 from services.runtime.redaction import redact
-from services.runtime.texts import ERASED
 
 
 def with_content(card: Card, content: bytes | None, offset: int) -> Card:

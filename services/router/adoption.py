@@ -4,6 +4,7 @@ import msgspec
 from msgspec.structs import replace
 
 from contracts.decisions import PolicyAdopted, PolicyRefused
+from contracts.envelope import ERASED
 from contracts.policy import Policy, RuleWords, Wording, mandate_stands
 from contracts.state import State
 from contracts.tickets import Ticket
@@ -11,7 +12,6 @@ from services.router.deciding import next_id
 from services.runtime.redaction import redact
 from services.runtime.service import Service
 from services.runtime.settings import Settings
-from services.runtime.texts import ERASED
 from services.sources import policy as policies
 
 

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from contracts import gate, ids
 from contracts.decisions import Action, Decided, Delivery, Opening
 from contracts.envelope import TextId
+from contracts.excerpts import shortened
 from contracts.oversight import Commanded
 from contracts.policy import Mandate, Policy
 from contracts.state import State
@@ -44,7 +45,7 @@ def free_text(item: Item, choice: Choice) -> tuple[str, str, str, str]:
 def title(item: Item, choice: Choice) -> str:
     lines = (_LEADING_MENTIONS.sub("", each) for each in (choice.title, *item.text.splitlines()))
     first = " ".join(next(filter(None, lines), item.trigger.thread).split())
-    return first if len(first) <= MAX_TITLE_CHARACTERS else first[: MAX_TITLE_CHARACTERS - 1] + "…"
+    return shortened(first, MAX_TITLE_CHARACTERS)
 
 
 def next_id(state: State) -> str:

@@ -13,12 +13,11 @@ from cachetools import LRUCache
 from nats.aio.client import Client
 
 from contracts import ids
-from contracts.envelope import BlobId, Role, TextId
+from contracts.envelope import ERASED, BlobId, Role, TextId
 from contracts.problems import Problem
 from services.runtime import streams
 from services.runtime.redaction import redact
 
-ERASED = "[erased]"
 MAX_TEXT_BYTES = 4 * 2**20
 CHUNK_BYTES = 2**20
 _CACHED_CHARACTERS = 2**21

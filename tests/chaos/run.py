@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from functools import partial
 from random import Random
 
+from contracts.dispatches import UNDER_WAY
 from contracts.triggers import Trigger
 from services.admin.roles import installed_roles
 from tests.chaos.brokers import Cluster, Embedded
@@ -223,7 +224,7 @@ class _Run:
         state, fewest = self._system.state, None
         while True:
             await self._system.reader.catch_up()
-            busy = [t for t in state.live_tickets() if t.stage in ("queued", "working", "waiting")]
+            busy = [t for t in state.live_tickets() if t.stage in UNDER_WAY]
             owed = len(busy) + len(state.unrouted) + len(state.duties) + len(state.outbox)
             left = owed + len(await self._checker.outside())
             if not left:

@@ -9,8 +9,8 @@ import httpx
 import psutil
 import pytest
 
-from contracts.triggers import Trigger
-from services.ingest import completion, inbox, rates
+from contracts.triggers import MAX_FILE_BYTES, MAX_FILES, Trigger
+from services.ingest import inbox, rates
 from services.ingest.hooks import MAX_BODY_BYTES
 from services.runtime import streams
 from services.runtime.settings import host_and_port
@@ -83,17 +83,15 @@ async def test_huge_and_deep_bodies_are_refused_within_a_memory_cap(tmp_path, hu
 
 
 async def test_an_attachment_past_a_limit_is_named_and_the_message_is_kept(team, feishu):
-    keys = [feishu.world.store("img_v3", b"\x89PNG") for _ in range(completion.MAX_FILES + 2)]
+    keys = [feishu.world.store("img_v3", b"\x89PNG") for _ in range(MAX_FILES + 2)]
     pictures = {"content": [[{"tag": "img", "image_key": key} for key in keys]]}
     async with team.running() as system:
         direct = feishu.direct(team.mia)
-        large = await feishu.send_file(
-            direct, team.mia, "a.log", bytes(completion.MAX_FILE_BYTES + 1)
-        )
+        large = await feishu.send_file(direct, team.mia, "a.log", bytes(MAX_FILE_BYTES + 1))
         many = await feishu.send(direct, team.mia, "post", pictures)
         assert not (await team.trigger(large)).attachments
         assert "could not be fetched: a.log" in (await team.words(large))[1]
-        assert len((await team.trigger(many)).attachments) == completion.MAX_FILES
+        assert len((await team.trigger(many)).attachments) == MAX_FILES
         assert "image-11, image-12" in (await team.words(many))[1]
         assert not system.state.parked
 

@@ -4,12 +4,12 @@ import json
 import msgspec
 
 from contracts.cards import Query
+from contracts.envelope import ERASED
 from contracts.oversight import Erased
 from contracts.triggers import Trigger
 from services.admin import erasing
 from services.runtime import feed, recall, streams
 from services.runtime.connection import request
-from services.runtime.texts import ERASED
 from services.sources.local.source import Said
 from tests.executor.rig import working
 from tests.standins.model import report, shell

@@ -5,12 +5,13 @@ import pytest
 
 from contracts import events
 from contracts.decisions import Filtered, PolicyAdopted
+from contracts.envelope import ERASED
 from contracts.oversight import Unreadable
 from contracts.problems import Problem
 from contracts.triggers import Trigger
 from services.runtime import streams
 from services.runtime.reader import Reader
-from services.runtime.texts import CHUNK_BYTES, ERASED, Texts
+from services.runtime.texts import CHUNK_BYTES, Texts
 from tests.support.system import running
 from tests.support.values import a_policy, a_trigger
 

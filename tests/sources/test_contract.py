@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from contracts.decisions import Filtered
 from contracts.policy import standing
 from contracts.problems import Problem
-from services.ingest.wording import MAX_CHARACTERS
+from contracts.triggers import MAX_TEXT_CHARACTERS
 from services.sources.protocol import Outgoing, Uncertain
 from services.sources.registry import plugins
 from tests.sources.rigs import RIGS
@@ -92,13 +92,13 @@ async def test_promise_3_an_outsider_starts_nothing_and_costs_no_model_call(case
 async def test_oversized_input_is_refused_or_visibly_cut_and_holds_nothing_up(case):
     async with case("oversized input") as rig:
         try:
-            await rig.send("word " * (MAX_CHARACTERS // 4))
+            await rig.send("word " * (MAX_TEXT_CHARACTERS // 4))
         except Problem as refusal:
-            assert str(MAX_CHARACTERS) in str(refusal).replace(",", "")
+            assert str(MAX_TEXT_CHARACTERS) in str(refusal).replace(",", "")
             assert await words_up_to(rig, "last") == ["last"]
         else:
             cut, _ = await words_up_to(rig, "last")
-            assert len(cut) < MAX_CHARACTERS + 100 and cut.endswith("characters left out]")
+            assert len(cut) < MAX_TEXT_CHARACTERS + 100 and cut.endswith("characters left out]")
 
 
 async def test_promise_12_a_send_whose_answer_was_lost_ends_as_one_message(case):

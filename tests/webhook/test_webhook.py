@@ -6,10 +6,10 @@ import time
 import pytest
 
 from contracts.decisions import Delivered, Filtered
+from contracts.envelope import ERASED
 from contracts.problems import Problem
 from contracts.triggers import Trigger
 from services.admin import erasing
-from services.runtime.texts import ERASED
 from services.sources.protocol import Outgoing, Refused, TryAgain
 from services.sources.registry import open_config, open_sources, secret_names
 from tests.executor.rig import FIX, VERIFY, working

@@ -7,6 +7,7 @@ from typing import Literal
 
 from msgspec import Struct
 
+from contracts.excerpts import code_block
 from services.sources.feishu.messages import Json, Message
 from services.sources.forges.markdown import without_invisibles
 
@@ -112,7 +113,7 @@ class _Reader:
             case "file":
                 return self._file(node)
             case "code_block":
-                return _fenced(text, (node.get("language") or "").lower())
+                return code_block(text.rstrip(), (node.get("language") or "").lower())
             case "emotion":
                 return f":{node.get('emoji_type')}:"
             case "hr":
@@ -159,8 +160,3 @@ def _styled(text: str, styles: list[str]) -> str:
     words = text.strip()
     marks = "".join(_STYLES.get(style, "") for style in styles)
     return text.replace(words, f"{marks}{words}{marks[::-1]}", 1) if words else text
-
-
-def _fenced(code: str, language: str) -> str:
-    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", code))])
-    return f"{fence}{language}\n{code.rstrip()}\n{fence}"

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from contracts.triggers import MAX_FILE_BYTES, MAX_FILES
 from services.sources.feishu import content
 from services.sources.feishu.api import Api, Denied
 from services.sources.feishu.messages import Message
@@ -17,8 +18,6 @@ from services.sources.protocol import File
 HISTORY_MESSAGES = 10
 HISTORY_SECONDS = 3600
 BUNDLE_MESSAGES = 100
-MAX_FILES = 10
-MAX_FILE_BYTES = 20 * 2**20
 _MOST_SKIPPED = 200
 _HISTORY_CHARACTERS = 2000
 _PICTURE_TYPES = {b"\x89PNG": "png", b"\xff\xd8\xff": "jpeg", b"GIF8": "gif", b"RIFF": "webp"}

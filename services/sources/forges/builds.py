@@ -3,6 +3,7 @@
 from functools import partial
 from typing import Any
 
+from contracts.excerpts import code_block
 from contracts.state import State
 from contracts.tickets import Ticket
 from contracts.triggers import Actor
@@ -114,7 +115,7 @@ async def _failures(
             commit=facts["head"],
             branch=facts["branch"],
             summary=await shown(check.summary, SUMMARY_CHARACTERS),
-            log=log and markdown.fenced(checks.excerpt(log)),
+            log=log and code_block(checks.excerpt(log)),
         )
         trigger = talk.trigger(name, _FORGE, verdict="failed", link=check.url, **facts)
         found.append(Incoming(trigger, markdown.without_invisibles(text)))

@@ -4,13 +4,13 @@ from collections.abc import Mapping
 
 import httpx
 
+from contracts.triggers import IMAGE_TYPES
 from services.sources.forges.api import Api
 from services.sources.protocol import File
 
 MAX_IMAGE_BYTES = 10 * 2**20
 MAX_LOG_BYTES = 100 * 2**20
 LOG_END_BYTES = 2**20
-_IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 
 
 async def fetch_log_end(
@@ -36,7 +36,7 @@ async def fetch_image(
     try:
         async with api.http.stream("GET", address, headers=headers) as reply:
             media_type = reply.headers.get("content-type", "").partition(";")[0]
-            if not reply.is_success or media_type not in _IMAGE_TYPES:
+            if not reply.is_success or media_type not in IMAGE_TYPES:
                 return None
             async for chunk in reply.aiter_bytes():
                 data += chunk

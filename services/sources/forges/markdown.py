@@ -98,11 +98,6 @@ def handles_in(prose: str) -> list[str]:
     return [handle.lower() for handle in _MENTION.findall(prose)]
 
 
-def fenced(code: str, language: str = "") -> str:
-    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", code))])
-    return f"{fence}{language}\n{code}\n{fence}"
-
-
 def closed(markdown: str) -> str:
     """With an end to a code fence that was left open."""
     if "```" not in markdown and "~~~" not in markdown:

@@ -9,11 +9,10 @@ from nats.aio.client import Client
 
 from contracts import ids
 from contracts.problems import Problem
+from contracts.triggers import MAX_TEXT_CHARACTERS
 from services.runtime.connection import request
 from services.runtime.settings import Settings
 from services.sources.local.source import NAME, THREAD_NAME, Said
-
-MAX_CHARACTERS = 100_000
 
 
 def local_thread(name: str) -> str:
@@ -39,8 +38,10 @@ async def say(
     """
     if not text.strip():
         raise Problem("There is nothing to say: give some text.")
-    if len(text) > MAX_CHARACTERS:
-        raise Problem(f"The text is over the limit of {MAX_CHARACTERS:,} characters: shorten it.")
+    if len(text) > MAX_TEXT_CHARACTERS:
+        raise Problem(
+            f"The text is over the limit of {MAX_TEXT_CHARACTERS:,} characters: shorten it."
+        )
     if repo and not settings.repo(repo):
         known = ", ".join(each.name for each in settings.repos)
         raise Problem(f"`{repo}` is not a configured repository: choose from {known}.")

@@ -3,7 +3,7 @@
 from typing import Literal
 
 from contracts.decisions import Decided, Deferred, Delivered, Filtered
-from contracts.dispatches import Dispatched
+from contracts.dispatches import UNDER_WAY, Dispatched
 from contracts.effects import FINAL, Post, Settled
 from contracts.envelope import Event
 from contracts.state import State
@@ -73,7 +73,7 @@ class Wait:
 
 
 def _goes_on(ticket: Ticket) -> bool:
-    if ticket.stage in ("queued", "working", "waiting"):
+    if ticket.stage in UNDER_WAY:
         return True
     listens = ticket.why not in _WAKES_FOR_NO_MESSAGE
     return listens and any(each.number > ticket.seen for each in ticket.asks())
