@@ -1,13 +1,13 @@
 """What every event carries."""
 
 import re
-from typing import Literal
+from typing import Literal, get_args
 
 from msgspec import Struct
 
 FORMAT = 1
 
-Role = Literal[
+ServiceRole = Literal[
     "ingest",
     "router",
     "dispatcher",
@@ -17,8 +17,9 @@ Role = Literal[
     "watchdog",
     "projector",
     "panel",
-    "operator",
 ]
+Role = Literal[ServiceRole, "operator"]
+SERVICES: tuple[ServiceRole, ...] = get_args(ServiceRole)
 Language = Literal["en", "zh"]
 
 TextId = str

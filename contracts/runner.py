@@ -172,15 +172,10 @@ class HangUp(Message, frozen=True):
     channel: Name
 
 
-class Describe(Message, frozen=True):
-    pass
-
-
 ChannelRequest = Accept | Send | Receive | HangUp
-TicketRequest = (
+Request = (
     Start | Wait | Kill | Acknowledge | Read | GetBundle | PutBundle | Stop | Reclaim | Listen
 ) | ChannelRequest
-Request = TicketRequest | Describe
 
 
 # Replies.
@@ -314,12 +309,6 @@ class Listening(Message, frozen=True):
     channels: tuple[str, ...] = ()  # Of the connections that are open
 
 
-class Description(Message, frozen=True):
-    repos: tuple[str, ...]
-    slots: int | None  # None: the machine's owner set no limit
-    sandboxed: bool
-
-
 class Done(Message, frozen=True):
     pass
 
@@ -339,4 +328,4 @@ class Refused(Message, frozen=True):
 
 
 Result = Outcome | Prepared | Written | Missed | FileProblem | Committed | Verified | Refused
-Reply = Result | Running | Text | Image | Chunk | Listening | Description | Done
+Reply = Result | Running | Text | Image | Chunk | Listening | Done

@@ -2,17 +2,11 @@
 
 import asyncio
 import json
-import os
-import re
-import shutil
 import signal
-import subprocess
 import time
 from asyncio.subprocess import Process
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
-from functools import cache
-from typing import Any
 from urllib.parse import urlsplit
 
 import nats.errors
@@ -24,6 +18,13 @@ from contracts.problems import Problem
 from services.admin import credentials, state_folder
 from services.admin.children import child
 from services.admin.flushing import Flusher
+from services.admin.nats_server import (
+    OUTLIVES_A_FULL_DISK_FROM,
+    SYNCS_ITSELF_FROM,
+    server_configuration,
+    server_program,
+    server_version,
+)
 from services.admin.restarts import Killed, keep_running
 from services.runtime import streams
 from services.runtime.connection import BrokerDown, broker_folder, connected, runner_user, url_file
@@ -32,10 +33,8 @@ from services.runtime.settings import Broker, Settings, host_and_port
 
 logger = structlog.get_logger()
 
-SYNCS_ITSELF_FROM = (2, 10)
 _SECONDS_BETWEEN_CHORES = 1.0
 _SECONDS_TO_WAIT_FOR_THE_STORE = 60
-_OUTLIVES_A_FULL_DISK_FROM = (2, 10)
 _SECONDS_BETWEEN_PROBES = 5
 _SECONDS_TO_ANSWER_A_PROBE = 10
 _SECONDS_FOR_A_CLUSTER_TO_FORM = 45
@@ -45,44 +44,6 @@ _ANY_PORT = -1
 
 class _StoreInUse(Problem):
     pass
-
-
-def server_program() -> str:
-    program = shutil.which("nats-server", path=f"{os.environ.get('PATH', '')}:/usr/sbin")
-    if program is None:
-        raise Problem("nats-server is missing: install it with `sudo apt-get install nats-server`.")
-    return program
-
-
-@cache
-def server_version(program: str) -> tuple[int, ...]:
-    printed = subprocess.run([program, "-v"], capture_output=True, text=True, check=False).stdout
-    version = tuple(int(part) for part in re.findall(r"\d+", printed)[:3])
-    if version < (2, 9, 10):
-        raise Problem(f"{program} is not nats-server 2.9.10 or later: install a current release.")
-    return version
-
-
-def server_configuration(
-    settings: Settings, address: str, version: tuple[int, ...]
-) -> dict[str, Any]:
-    folder = broker_folder(settings)
-    durable = {"sync_interval": "always"} if version >= SYNCS_ITSELF_FROM else {}
-    tls = {"tls": credentials.tls_files(settings)} if settings.broker.listen else {}
-    return {
-        "listen": address,
-        "ports_file_dir": str(folder),
-        "max_payload": streams.MAX_PAYLOAD_BYTES,
-        "jetstream": {
-            "store_dir": str(folder),
-            "max_file_store": streams.MAX_STORE_BYTES,
-            **durable,
-        },
-        "authorization": {"users": credentials.users(settings)},
-        "log_file": str(folder / "server.log"),
-        "log_size_limit": 10 * 2**20,
-        **tls,
-    }
 
 
 class EmbeddedBroker:
@@ -136,7 +97,7 @@ class EmbeddedBroker:
 
     async def _kill_once_hung(self, server: Process) -> None:
         """In 2.9, a stream whose write has met a full disk never answers again."""
-        while self._version < _OUTLIVES_A_FULL_DISK_FROM:
+        while self._version < OUTLIVES_A_FULL_DISK_FROM:
             await asyncio.sleep(_SECONDS_BETWEEN_PROBES)
             with suppress(Problem, nats.errors.Error, ProcessLookupError, TimeoutError):
                 async with connected(_at(self._settings, self.url)) as connection:

@@ -10,7 +10,7 @@ from nats.aio.client import Client
 
 from contracts.envelope import Role
 from contracts.problems import Problem
-from services.admin import broker, environment, outside, state_folder
+from services.admin import broker, environment, nats_server, outside, state_folder
 from services.admin.trial import try_commands
 from services.runner.check import check_walls
 from services.runtime import model_provider, models
@@ -104,7 +104,7 @@ async def _broker(settings: Settings) -> str:
 def _durability(settings: Settings, connection: Client) -> str:
     server = connection.connected_server_version
     name = f"nats-server {server.major}.{server.minor}.{server.patch}"
-    is_old = (server.major, server.minor) < broker.SYNCS_ITSELF_FROM
+    is_old = (server.major, server.minor) < nats_server.SYNCS_ITSELF_FROM
     if settings.broker.url and is_old:
         raise Problem(f"{name} can lose two minutes in a power cut: use a current release.")
     if settings.broker.url and not outside.is_generated(settings):

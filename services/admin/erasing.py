@@ -3,18 +3,18 @@
 import itertools
 import secrets
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from nats.aio.client import Client
 
 from contracts import erasure, events
-from contracts.envelope import ERASED, Event
+from contracts.envelope import ERASED
 from contracts.oversight import Erased
 from contracts.problems import Problem
 from contracts.state import SECONDS_A_DAY
 from contracts.triggers import Trigger
-from services.runtime import feed, streams
+from services.runtime import feed, history, streams
 from services.runtime.glance import current_state
 from services.runtime.log import Log
 from services.runtime.settings import Settings
@@ -62,20 +62,17 @@ async def _trace(
     found = erasure.Erasure(message, quoting, boards)
     subject = events.subject("ingest", found.first_version)
     first = await streams.fetch(connection, streams.LOG, subject)
-    await _read_log(connection, found.see, first.seq - 1 if first else 0)
+    async for _, event in history.read(connection, first.seq - 1 if first else 0):
+        found.see(event)
     return found
 
 
 async def older_than(connection: Client, settings: Settings, days: float) -> Doomed:
     state = await current_state(connection, settings)
     found = erasure.Expiry(state, time.time() - days * SECONDS_A_DAY)
-    await _read_log(connection, found.see)
+    async for _, event in history.read(connection):
+        found.see(event)
     return Doomed(sorted(found.texts))
-
-
-async def _read_log(connection: Client, see: Callable[[Event], object], after: int = 0) -> None:
-    async for stored in feed.read(connection, streams.LOG, after):
-        see(events.decode(stored.subject, stored.data))
 
 
 async def remove(connection: Client, doomed: Doomed, *, expired: bool) -> None:

@@ -2,19 +2,13 @@
 
 import importlib
 from collections.abc import Callable
-from pathlib import Path
-from typing import TYPE_CHECKING, get_args
+from typing import TYPE_CHECKING
 
 from contracts.envelope import Role
 
 if TYPE_CHECKING:
     from services.runtime.config import Config
     from services.runtime.service import RoleMain, Service
-
-
-def installed_roles() -> list[Role]:
-    services = Path(__file__).parents[1]
-    return [role for role in get_args(Role) if (services / role / "service.py").exists()]
 
 
 def main_of(role: Role) -> "RoleMain":

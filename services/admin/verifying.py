@@ -8,14 +8,13 @@ from msgspec import Struct
 from msgspec.structs import replace
 from nats.aio.client import Client
 
-from contracts import events
 from contracts.audit import Audit, Fault
 from contracts.cards import Query, Rows
 from contracts.oversight import Erased
 from services.projector import standing_in
 from services.projector.follower import Follower
 from services.projector.keeper import Keeper
-from services.runtime import feed, streams
+from services.runtime import feed, history, streams
 from services.runtime.settings import Settings
 from services.runtime.streams import Stored
 from services.runtime.texts import Texts, text_id_of
@@ -52,14 +51,13 @@ async def verify(
     live_seq = (live.rows[0][3] or 0) if live else 0
     rebuilt = await _rebuilt(connection, settings, live_seq, progress) if live_seq else live
     audit = Audit()
-    async with aclosing(feed.read(connection, streams.LOG)) as log:
-        async for stored in log:
-            event = events.decode(stored.subject, stored.data)
-            audit.see(stored.seq, event)
-            if isinstance(event, Erased) and stored.seq > live_seq:
+    async with aclosing(history.read(connection)) as log:
+        async for seq, event in log:
+            audit.see(seq, event)
+            if isinstance(event, Erased) and seq > live_seq:
                 live = None  # The rebuild may lack texts that the views still had.
-            if stored.seq % 1_000 == 0:
-                progress(live_seq + stored.seq)
+            if seq % 1_000 == 0:
+                progress(live_seq + seq)
     faults = audit.faults() + await _missing_texts(connection, audit)
     if live and rebuilt:
         faults += _differences(live, rebuilt)
@@ -73,8 +71,8 @@ async def _missing_texts(connection: Client, audit: Audit) -> list[Fault]:
     for blob in [each for each in missing if each.startswith("bl-")]:
         if await texts.get_blob(blob) is not None:
             del missing[blob]
-    async for stored in feed.read(connection, streams.LOG, audit.seq):
-        if isinstance(event := events.decode(stored.subject, stored.data), Erased):
+    async for _, event in history.read(connection, audit.seq):
+        if isinstance(event, Erased):
             missing = {text: owner for text, owner in missing.items() if text not in event.texts}
     return [
         Fault("texts", owner, f"{text} is gone, and no erasure records it.")

@@ -6,6 +6,7 @@ import textwrap
 from contextlib import aclosing
 from typing import TYPE_CHECKING
 
+from contracts.envelope import SERVICES
 from services.cli.printing import print_line, print_note
 
 if TYPE_CHECKING:
@@ -34,14 +35,13 @@ async def demo(*, once: bool = False) -> int:
 async def _run(once: bool) -> int:
     from services.admin.demo.stage import REQUEST, staged
     from services.admin.demo.story import scenes
-    from services.admin.roles import installed_roles
     from services.admin.up import running
     from services.sources.local.say import say
 
     is_invited = False
     async with staged() as stage:
         _introduce(stage)
-        async with running(stage.config, installed_roles(), print_note) as connection:
+        async with running(stage.config, SERVICES, print_note) as connection:
             if not once:
                 print_line(f"Watch in the panel: {_link(stage)}\n", "bold")
             await say(connection, stage.config.settings, REQUEST, thread="demo")

@@ -14,7 +14,6 @@ from services.cli.printing import print_json, print_line
 
 if TYPE_CHECKING:
     from contracts.events import AnyEvent
-    from services.runtime.streams import Stored
     from services.runtime.texts import Texts
 
 
@@ -33,7 +32,7 @@ async def log(
         Go on printing events as they happen. With --json, one object a line.
     """
     from services.admin.broker import borrowed_broker
-    from services.runtime import feed, streams
+    from services.runtime import history, streams
     from services.runtime.connection import connected
     from services.runtime.texts import Texts
 
@@ -44,13 +43,12 @@ async def log(
         texts = None if json else Texts(connection, "operator")
         after = max(0, await streams.last_sequence(connection, streams.LOG) - last)
         if follow:
-            async with aclosing(feed.follow(connection, streams.LOG, after)) as batches:
-                async for batch in batches:
-                    for stored in batch:
-                        _print(await _line(stored, texts))
+            async with aclosing(history.follow(connection, after)) as coming:
+                async for seq, event in coming:
+                    _print(await _line(seq, event, texts))
         else:
-            reading = feed.read(connection, streams.LOG, after)
-            lines = [await _line(stored, texts) async for stored in reading]
+            reading = history.read(connection, after)
+            lines = [await _line(seq, event, texts) async for seq, event in reading]
     for line in [lines] if json else lines:
         _print(line)
 
@@ -62,17 +60,14 @@ def _print(line: object) -> None:
         print_json(line)
 
 
-async def _line(stored: "Stored", texts: "Texts | None") -> object:
+async def _line(seq: int, event: "AnyEvent", texts: "Texts | None") -> object:
     """Without `texts`, the event itself."""
-    from contracts import events
-
-    event = events.decode(stored.subject, stored.data)
     if texts is None:
-        return {"seq": stored.seq, **msgspec.to_builtins(event)}
+        return {"seq": seq, **msgspec.to_builtins(event)}
     facts, text = _gist(event)
     gist = ": ".join(filter(None, (facts, await texts.get(text))))
     when = time.strftime("%Y-%m-%d %H:%M:%S", time.gmtime(event.time))
-    return f"{stored.seq:>6}  {when}Z  {event.id:<24}  {event.kind:<14}  {first_words(gist, 100)}"
+    return f"{seq:>6}  {when}Z  {event.id:<24}  {event.kind:<14}  {first_words(gist, 100)}"
 
 
 def _gist(event: "AnyEvent") -> tuple[str, str]:

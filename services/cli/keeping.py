@@ -1,14 +1,11 @@
 """`backup`, `restore` and `erase`."""
 
-import sys
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
 from contracts.problems import Problem
 from services.cli import options
 from services.cli.options import Json
-from services.cli.printing import console, print_json, print_line
+from services.cli.printing import agrees, byte_counter, print_json, print_line
 
 
 async def backup(path: Path, /, *, json: Json = False) -> None:
@@ -22,7 +19,7 @@ async def backup(path: Path, /, *, json: Json = False) -> None:
     from services.admin.broker import borrowed_broker
 
     async with borrowed_broker(options.configuration().settings) as connection:
-        with _counting_bytes("Backing up") as progress:
+        with byte_counter("Backing up") as progress:
             manifest = await back_up(connection, path, progress)
     if json:
         print_json({"path": path, "events": manifest.events, "bytes": path.stat().st_size})
@@ -44,7 +41,7 @@ async def restore(path: Path, /, *, json: Json = False) -> None:
     async with borrowed_broker(settings) as connection:
         if settings.broker.url:
             await declare_outside(connection, settings)
-        with _counting_bytes("Restoring") as progress:
+        with byte_counter("Restoring") as progress:
             manifest = await backup.restore(connection, path, settings.broker.replicas, progress)
     if json:
         print_json({"events": manifest.events})
@@ -84,7 +81,8 @@ async def erase(
         of_tickets = ", ".join(doomed.tickets)
         what = f"{len(doomed.texts):,} texts and files"
         what += f", with parts of the transcripts of {of_tickets}" if of_tickets else ""
-        if not (yes or expired or _agrees(what)):
+        unasked = f"This would erase {what}, for good: run it again with --yes."
+        if not (yes or expired or agrees(f"Erase {what}, for good?", unasked)):
             return 1
         await erasing.remove(connection, doomed, expired=expired)
     await apply_erasures()
@@ -93,24 +91,3 @@ async def erase(
     else:
         print_line(f"Erased {what}. Backups and sent messages keep their copies.")
     return 0
-
-
-def _agrees(what: str) -> bool:
-    from rich.prompt import Confirm
-
-    if not sys.stdin.isatty():
-        raise Problem(f"This would erase {what}, for good: run it again with --yes.")
-    return Confirm.ask(f"Erase {what}, for good?", default=False)
-
-
-@contextmanager
-def _counting_bytes(title: str) -> Iterator[Callable[[int], None]]:
-    from rich.progress import BarColumn, FileSizeColumn, Progress
-
-    terminal = console(stderr=True)
-    columns = (title, BarColumn(), FileSizeColumn())
-    with Progress(
-        *columns, console=terminal, transient=True, disable=not terminal.is_terminal
-    ) as bar:
-        task = bar.add_task(title, total=None)
-        yield lambda amount: bar.advance(task, amount)

@@ -10,6 +10,8 @@ from typing import TYPE_CHECKING
 
 import msgspec
 
+from contracts.problems import Problem
+
 if TYPE_CHECKING:
     from rich.console import Console
 
@@ -66,20 +68,45 @@ def print_table(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> Non
     print("\n".join(line.rstrip() for line in drawn.get().split("\n")), end="", flush=True)
 
 
+def agrees(question: str, without_a_terminal: str) -> bool:
+    """Anything but a yes is a no."""
+    if not sys.stdin.isatty():
+        raise Problem(without_a_terminal)
+    print(f"{plain(question)} [y/N] ", end="", file=sys.stderr, flush=True)
+    return sys.stdin.readline().strip().lower() in ("y", "yes")
+
+
 @contextmanager
-def progress_bar(title: str, total: int) -> Iterator[Callable[[int], None]]:
-    """Gives a function that takes the amount done. It shows only in a terminal."""
+def progress_bar(title: str, total: int | None) -> Iterator[Callable[[int], None]]:
+    """Gives a function that takes the amount done: of `total`, or else in bytes.
+
+    It shows only in a terminal.
+    """
     if not sys.stderr.isatty():
         yield lambda _: None
         return
     from rich import progress
 
-    columns = (
-        title,
-        progress.BarColumn(),
-        progress.MofNCompleteColumn(),
-        progress.TimeRemainingColumn(),
+    amounts: list[progress.ProgressColumn] = (
+        [progress.FileSizeColumn()]
+        if total is None
+        else [progress.MofNCompleteColumn(), progress.TimeRemainingColumn()]
     )
-    with progress.Progress(*columns, console=console(stderr=True), transient=True) as bar:
+    with progress.Progress(
+        title, progress.BarColumn(), *amounts, console=console(stderr=True), transient=True
+    ) as bar:
         task = bar.add_task(title, total=total)
         yield lambda done: bar.update(task, completed=done)
+
+
+@contextmanager
+def byte_counter(title: str) -> Iterator[Callable[[int], None]]:
+    """Gives a function that takes each further amount."""
+    done = 0
+    with progress_bar(title, None) as show:
+
+        def add(amount: int) -> None:
+            nonlocal done
+            show(done := done + amount)
+
+        yield add

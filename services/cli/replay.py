@@ -96,24 +96,23 @@ async def _rebuild(json: bool) -> None:
 
 
 async def _show_past(until: str, json: bool) -> None:
-    from contracts import attention, events
+    from contracts import attention
     from contracts.evolve import evolve
     from contracts.state import State
     from services.admin.broker import borrowed_broker
-    from services.runtime import feed, streams
+    from services.runtime import history, streams
 
     state, seq, then = State(), 0, 0.0
     async with borrowed_broker(options.configuration().settings) as connection:
         total = await streams.last_sequence(connection, streams.LOG)
         last_seq, last_time = await _bounds(connection, until, total)
         with progress_bar("Replaying", last_seq) as progress:
-            async with aclosing(feed.read(connection, streams.LOG)) as log:
-                async for stored in log:
-                    event = events.decode(stored.subject, stored.data)
-                    if stored.seq > last_seq or event.time > last_time:
+            async with aclosing(history.read(connection)) as log:
+                async for number, event in log:
+                    if number > last_seq or event.time > last_time:
                         break
                     evolve(state, event)
-                    seq, then = stored.seq, max(then, event.time)
+                    seq, then = number, max(then, event.time)
                     if seq % 1_000 == 0:
                         progress(seq)
         then = then if last_time == math.inf else last_time

@@ -7,31 +7,19 @@ from typing import Annotated, Literal
 
 from cyclopts import Parameter
 
+from contracts.envelope import SERVICES, ServiceRole
 from contracts.problems import Problem
 from services.cli import options
 from services.cli.printing import print_json, print_line, print_note
 
-Service = Literal[
-    "ingest",
-    "router",
-    "dispatcher",
-    "executor",
-    "runner",
-    "courier",
-    "watchdog",
-    "projector",
-    "panel",
-]
 
-
-async def up(*, without: list[Service] | None = None) -> int | None:
+async def up(*, without: list[ServiceRole] | None = None) -> int | None:
     """
     Parameters
     ----------
     without
         A service to leave out, because it runs elsewhere. May be given more than once.
     """
-    from services.admin.roles import installed_roles
     from services.admin.stopping import until_signalled
     from services.runtime import logs
 
@@ -42,7 +30,7 @@ async def up(*, without: list[Service] | None = None) -> int | None:
         from services.admin.up import ChildFailed, running
         from services.runtime.panel_link import own_link
 
-        roles = [role for role in installed_roles() if role not in (without or ())]
+        roles = [role for role in SERVICES if role not in (without or ())]
         try:
             async with running(config, roles, print_note):
                 print_line("superagent is ready. Ctrl-C stops it.", "bold green")
@@ -58,7 +46,7 @@ async def up(*, without: list[Service] | None = None) -> int | None:
 
 
 async def serve(
-    role: Literal[Service, "broker", "upkeep"],
+    role: Literal[ServiceRole, "broker", "upkeep"],
     /,
     *,
     metrics: str | None = None,
@@ -80,7 +68,7 @@ async def serve(
         For a runner with an outside broker: take the first free name of main, main-2, and so on.
     """
     if role in ("runner", "watchdog"):
-        # nats-py loads it if it can, for WebSockets alone, at 8 MB and a fifth of the start.
+        # nats-py loads it if it can, for WebSockets alone, which costs memory and time.
         sys.modules["aiohttp"] = None  # type: ignore[assignment]
 
     from services.admin.environment import open_with_secrets

@@ -5,6 +5,7 @@ import time
 from collections import Counter
 from typing import TYPE_CHECKING, Any
 
+from contracts.envelope import SERVICES
 from contracts.problems import Problem
 from services.cli import options
 from services.cli.options import Json
@@ -63,17 +64,16 @@ async def _overview(connection: "Client") -> dict[str, Any] | Problem:
 
 async def _health(connection: "Client", settings: "Settings") -> dict[str, Any]:
     from services.admin.credentials import issued_to_runners
-    from services.admin.roles import installed_roles
     from services.admin.roll_call import roll_call
 
-    roles = installed_roles()
-    alive = await roll_call(connection, lambda heard: {p.role for p in heard} >= set(roles))
-    alive.sort(key=lambda each: (roles.index(each.role) if each.role in roles else -1, each.name))
+    alive = await roll_call(connection, lambda heard: {p.role for p in heard} >= set(SERVICES))
+    places: dict[str, int] = {role: place for place, role in enumerate(SERVICES)}
+    alive.sort(key=lambda each: (places.get(each.role, -1), each.name))
     ready = {each.role for each in alive if each.ready}
     offline = sorted(
         issued_to_runners(settings).keys() - {p.name for p in alive if p.role == "runner"}
     )
-    problems = [_absence(role, alive) for role in roles if role not in ready]
+    problems = [_absence(role, alive) for role in SERVICES if role not in ready]
     if "runner" in ready:
         problems += [f"The runner {name} is offline." for name in offline]
     tellers = Counter(problem for each in alive for problem in each.problems)
@@ -82,7 +82,7 @@ async def _health(connection: "Client", settings: "Settings") -> dict[str, Any]:
             said if tellers[said] > 1 else f"{each.role}: {said}" for said in each.problems
         ]
     return {
-        "ready": ready >= set(roles),
+        "ready": ready >= set(SERVICES),
         "services": [
             {"role": p.role, "name": p.name, "ready": p.ready, "applied": p.applied} for p in alive
         ],

@@ -1,6 +1,5 @@
 """`replay --policy FILE`."""
 
-import sys
 from collections import Counter
 from pathlib import Path
 
@@ -11,7 +10,7 @@ from services.admin import rehearsal
 from services.admin.broker import borrowed_broker
 from services.admin.what_if import Findings, compare, proposed_settings
 from services.cli.options import configuration
-from services.cli.printing import print_json, print_line, print_note, print_table
+from services.cli.printing import agrees, print_json, print_line, print_note, print_table
 from services.runtime.settings import Model
 from services.sources.policy import build
 
@@ -33,12 +32,8 @@ async def what_if(policy: Path, *, assess: bool, yes: bool, json: bool) -> None:
 
 async def _assess(model: Model, findings: Findings, *, yes: bool) -> None:
     print_note(f"Estimate: {await rehearsal.estimate(model, findings.scenes)}.")
-    if not yes:
-        if not sys.stdin.isatty():
-            raise Problem("Nothing was spent: add --yes to go ahead.")
-        print("Go ahead? [y/N] ", end="", file=sys.stderr, flush=True)
-        if sys.stdin.readline().strip().lower() not in ("y", "yes"):
-            raise Problem("Nothing was spent.")
+    if not (yes or agrees("Go ahead?", "Nothing was spent: add --yes to go ahead.")):
+        raise Problem("Nothing was spent.")
     judgements, bill = await rehearsal.rehearse(model, findings.scenes)
     findings.settle(judgements)
     print_note(f"Spent: {bill}.")

@@ -100,9 +100,6 @@ class Runner:
         except msgspec.DecodeError as error:
             reason = f"The runner cannot read a request ({error}): run the same version on both."
             raise Refusal("failed", reason) from error
-        if isinstance(request, wire.Describe):
-            runner = self._settings.runner
-            return wire.Description(self._repos(), runner.slots, runner.sandbox != "none")
         structlog.contextvars.bind_contextvars(ticket=request.ticket)
         if request.ticket not in self._tickets:
             folder = self._folder / "tickets" / request.ticket

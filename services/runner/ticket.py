@@ -41,7 +41,7 @@ class Ticket:
         self.jobs = Jobs(folder / "jobs")
         self.asked_at = time.monotonic()
 
-    async def answer(self, request: wire.TicketRequest) -> wire.Reply:
+    async def answer(self, request: wire.Request) -> wire.Reply:
         self.asked_at = time.monotonic()
         match request:
             case wire.Start():

@@ -8,7 +8,7 @@ from nats.aio.client import Client
 from contracts import events
 from contracts.evolve import evolve
 from contracts.state import State
-from services.runtime import feed, snapshots, streams
+from services.runtime import history, snapshots
 from services.runtime.reader import Reader
 from services.runtime.settings import Settings
 
@@ -21,8 +21,8 @@ async def _from_snapshot(connection: Client, settings: Settings, not_after: int 
 
 async def current_state(connection: Client, settings: Settings) -> State:
     start = await _from_snapshot(connection, settings, None)
-    async for stored in feed.read(connection, streams.LOG, start.applied):
-        evolve(start.state, events.decode(stored.subject, stored.data))
+    async for _, event in history.read(connection, start.applied):
+        evolve(start.state, event)
     return start.state
 
 
@@ -31,9 +31,8 @@ async def onwards(
 ) -> AsyncGenerator[tuple[events.AnyEvent, State], None]:
     """Each event after this sequence number, for ever, with the state that it left."""
     start = await _from_snapshot(connection, settings, after)
-    async with aclosing(feed.follow(connection, streams.LOG, start.applied)) as batches:
-        async for batch in batches:
-            for stored in batch:
-                evolve(start.state, event := events.decode(stored.subject, stored.data))
-                if stored.seq > after:
-                    yield event, start.state
+    async with aclosing(history.follow(connection, start.applied)) as log:
+        async for seq, event in log:
+            evolve(start.state, event)
+            if seq > after:
+                yield event, start.state

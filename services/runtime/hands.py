@@ -40,11 +40,6 @@ class RunnerRefused(Exception):
         self.cause = cause
 
 
-async def describe(connection: Client, runner: str) -> wire.Description:
-    """What the machine's owner offers. Also the cheapest way to ask whether it is online."""
-    return _expect(await ask(connection, runner, wire.Describe()), wire.Description)
-
-
 async def ask(
     connection: Client, runner: str, request: wire.Request, wait_seconds: float = 0
 ) -> wire.Reply:

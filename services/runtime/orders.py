@@ -5,12 +5,11 @@ from contextlib import aclosing
 
 from nats.aio.client import Client
 
-from contracts import events
 from contracts.decisions import Decided, Filtered
 from contracts.dispatches import Dispatched
 from contracts.oversight import Commanded, Order
 from contracts.problems import Problem
-from services.runtime import feed, streams
+from services.runtime import history
 from services.runtime.log import Log
 
 
@@ -33,12 +32,11 @@ async def check_decision(log: Log, order: Order, target: str) -> None:
 
 async def outcome_of(connection: Client, command: Commanded, after: int) -> Decided | Dispatched:
     """Waits for what the router or the dispatcher makes of it. A refusal is a `Problem`."""
-    async with aclosing(feed.follow(connection, streams.LOG, after)) as batches:
-        async for batch in batches:
-            for stored in batch:
-                match event := events.decode(stored.subject, stored.data):
-                    case Filtered() if event.cause == command.id:
-                        raise Problem(f"{event.reasons[command.id]}.")
-                    case Decided() | Dispatched() if event.cause == command.id:
-                        return event
+    async with aclosing(history.follow(connection, after)) as log:
+        async for _, event in log:
+            match event:
+                case Filtered() if event.cause == command.id:
+                    raise Problem(f"{event.reasons[command.id]}.")
+                case Decided() | Dispatched() if event.cause == command.id:
+                    return event
     raise TimeoutError

@@ -7,8 +7,15 @@ import httpx
 import psutil
 import pytest
 
+from contracts.problems import Problem
 from services.admin import broker
 from services.admin.children import child
+from services.admin.nats_server import (
+    SYNCS_ITSELF_FROM,
+    server_configuration,
+    server_program,
+    server_version,
+)
 from services.runtime.connection import broker_folder
 from services.runtime.log import Log
 from services.runtime.orders import give_order
@@ -81,15 +88,15 @@ def test_a_taken_port_is_named_with_its_setting(tmp_path):
 
 def test_a_missing_sandbox_is_named_with_its_package(tmp_path):
     (tmp_path / "bin").mkdir()
-    (tmp_path / "bin/nats-server").symlink_to(broker.server_program())
+    (tmp_path / "bin/nats-server").symlink_to(server_program())
     done = superagent(write_config(tmp_path, {}), "up", *NO_MODELS, env={"PATH": tmp_path / "bin"})
     assert "apt-get install bubblewrap" in only_sentence(done)
 
 
 def test_a_missing_broker_is_named_with_its_package(monkeypatch):
     monkeypatch.setattr(shutil, "which", lambda *_, **__: None)
-    with pytest.raises(broker.Problem, match="apt-get install nats-server"):
-        broker.server_program()
+    with pytest.raises(Problem, match="apt-get install nats-server"):
+        server_program()
 
 
 def test_an_outside_broker_that_is_silent_is_named(tmp_path):
@@ -105,7 +112,7 @@ async def test_a_service_creates_the_log_in_an_outside_broker_or_says_why_not(
     host, port = free_address().split(":")
     config = write_config(tmp_path, {"broker": {"url": f"nats://{host}:{port}"}})
     flags = ("-a", host, "-p", port, *(("-js", "-sd", str(tmp_path)) if has_jetstream else ()))
-    async with child(broker.server_program(), *flags, "-l", str(tmp_path / "log"), environment={}):
+    async with child(server_program(), *flags, "-l", str(tmp_path / "log"), environment={}):
         wait_until(
             lambda: (tmp_path / "log").exists() and "is ready" in (tmp_path / "log").read_text()
         )
@@ -129,7 +136,7 @@ async def test_commands_work_on_the_log_of_a_stopped_system(tmp_path):
 def test_from_nats_2_10_on_the_broker_syncs_before_it_acknowledges(tmp_path):
     settings = open_config(write_config(tmp_path, {})).settings
     store = {
-        version: broker.server_configuration(settings, "127.0.0.1:-1", version)["jetstream"]
+        version: server_configuration(settings, "127.0.0.1:-1", version)["jetstream"]
         for version in ((2, 9, 10), (2, 10, 0))
     }
     assert store[2, 10, 0]["sync_interval"] == "always"
@@ -151,7 +158,7 @@ async def test_an_event_reaches_the_disk_without_waiting_for_the_brokers_own_syn
             for _ in range(2):
                 before = syncs()
                 await give_order(Log(connection, "operator"), "pause")
-                if broker.server_version(broker.server_program()) >= broker.SYNCS_ITSELF_FROM:
+                if server_version(server_program()) >= SYNCS_ITSELF_FROM:
                     assert syncs() > before  # Already at the acknowledgement
                 # NATS 2.9 by itself takes 120 s.
                 wait_until(lambda before=before: syncs() > before, seconds=60)

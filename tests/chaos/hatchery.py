@@ -14,6 +14,7 @@ from contextlib import contextmanager
 
 import psutil
 
+from contracts.envelope import SERVICES
 from tests.support.processes import ROOT, environment
 
 
@@ -37,11 +38,10 @@ def hatchery(config_path, variables):
 
 
 def _import_everything():
-    from services.admin.roles import installed_roles
     from services.runtime import model_provider
 
     model_provider._import()
-    for role in installed_roles():
+    for role in SERVICES:
         if role != "projector":  # DuckDB has threads, which a fork would not copy.
             importlib.import_module(f"services.{role}.service")
     for module in ("cli.main", "cli.running", "admin.up", "admin.serving"):

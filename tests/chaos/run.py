@@ -13,8 +13,8 @@ from functools import partial
 from random import Random
 
 from contracts.dispatches import UNDER_WAY
+from contracts.envelope import SERVICES
 from contracts.triggers import Trigger
-from services.admin.roles import installed_roles
 from tests.chaos.brokers import Cluster, Embedded
 from tests.chaos.checker import Checker
 from tests.chaos.faults import Faults
@@ -77,9 +77,9 @@ async def run(plan, folder, *, disk=None, tell=lambda _: None):
             await broker.start(fleet, system.settings)
             await system.connect()
             stack.push_async_callback(system.close)
-            for role in installed_roles():
+            for role in SERVICES:
                 fleet.start(role)
-            await fleet.ready(*installed_roles())
+            await fleet.ready(*SERVICES)
             await team.connect(system.hooks_url)
         return await _Run(plan, system, team, fleet, broker, disk, tell).to_its_end()
 
@@ -95,7 +95,7 @@ class _Run:
         self._remarks = asyncio.Semaphore(_REMARKS_AT_ONCE)
         self._troubles = asyncio.Semaphore(_FAULTS_AT_ONCE)
         self._filling = asyncio.Lock()
-        self._victims = {role: asyncio.Lock() for role in (*installed_roles(), "broker")}
+        self._victims = {role: asyncio.Lock() for role in (*SERVICES, "broker")}
         self._steps_done, self._began = 0, time.monotonic()
 
     async def to_its_end(self):
@@ -137,7 +137,7 @@ class _Run:
                 tasks.create_task(self._take(room, step, Random(self._random.random())))
         self._team.hub.drop_rate = 0
         self._team.feishu.misbehave(self._plan.seed, 0)
-        await self._fleet.ready(*installed_roles())
+        await self._fleet.ready(*SERVICES)
         await self._until_at_rest()
 
     async def _take(self, room, step, random):

@@ -12,9 +12,9 @@ import duckdb
 import pytest
 
 from contracts.decisions import Opening
+from contracts.envelope import SERVICES
 from contracts.oversight import Parked
 from contracts.policy import Mandate
-from services.admin.roles import installed_roles
 from tests.bench.history import History
 from tests.executor.rig import FIX, working
 from tests.standins.model import decide, report, shell
@@ -52,7 +52,7 @@ def in_a_terminal(config_path, *words):
 async def test_a_request_is_made_followed_and_steered_from_the_command_line(tmp_path):
     script = [report("question", "Plus or minus?", options=["Plus", "Minus"]), shell(FIX)]
     script += [report("ready", "It adds now."), report("failed", "I cannot.")]
-    async with working(tmp_path, script, roles=installed_roles()) as rig:
+    async with working(tmp_path, script, roles=SERVICES) as rig:
         system = rig.system
         with Process(system.config_path, "log", "--follow") as log:
             asked = await run(system, "say", "-", "--thread", "t", "--wait", input="\ufeffFix add")

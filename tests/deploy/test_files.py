@@ -8,7 +8,7 @@ import sys
 
 import pytest
 
-from services.admin.roles import installed_roles
+from contracts.envelope import SERVICES
 from tests.deploy.stack import CLUSTER, REPLICAS, copy_of_deploy, needs_compose, resolved
 from tests.support.processes import ROOT, superagent
 
@@ -28,7 +28,7 @@ SECRETS = {
     "GITHUB_WEBHOOK_SECRET": "signs",
     "OTHER_TOKEN": "nobody's",
 }
-SERVICES = {*installed_roles(), "upkeep"}
+DEPLOYED = {*SERVICES, "upkeep"}
 
 
 def credentials(deploy, url="tls://broker:4222"):
@@ -61,9 +61,9 @@ def test_promise_8_each_container_gets_its_own_secrets_whole_and_no_others(deplo
     }
     for name, names in held.items():
         assert all(environments[name][each] == SECRETS[each] for each in names)
-    passwords = {environments[name]["SUPERAGENT_BROKER_PASSWORD"] for name in SERVICES}
-    assert len(passwords) == len(SERVICES)
-    assert [name for name in SERVICES if "SUPERAGENT_PANEL_TOKEN" in environments[name]] == [
+    passwords = {environments[name]["SUPERAGENT_BROKER_PASSWORD"] for name in DEPLOYED}
+    assert len(passwords) == len(DEPLOYED)
+    assert [name for name in DEPLOYED if "SUPERAGENT_PANEL_TOKEN" in environments[name]] == [
         "panel"
     ]
 
@@ -73,7 +73,7 @@ def test_promise_8_each_container_gets_its_own_secrets_whole_and_no_others(deplo
 def test_every_container_is_confined_checked_restarted_and_shares_no_state(deploy, overrides):
     services = resolved(deploy, *overrides)
     operator = services.pop("operator")
-    assert services.keys() >= SERVICES
+    assert services.keys() >= DEPLOYED
     written, ports = [], []
     for name, each in services.items():
         assert each["read_only"] and each["cap_drop"] == ["ALL"] and not each.get("privileged")
@@ -82,7 +82,7 @@ def test_every_container_is_confined_checked_restarted_and_shares_no_state(deplo
         assert all(port["host_ip"] == "127.0.0.1" for port in each.get("ports", ()))
         ports += [port["published"] for port in each.get("ports", ())] * each.get("scale", 1)
         written += [v["source"] for v in each["volumes"] if "source" in v and "read_only" not in v]
-        if name in SERVICES:
+        if name in DEPLOYED:
             url = "SUPERAGENT_BROKER_URL"
             assert each["environment"][url] == operator["environment"][url]
             assert not any("/private" in volume.get("source", "") for volume in each["volumes"])

@@ -14,7 +14,7 @@ from services.runner import toolchains
 from services.runner.check import check_walls
 from services.runtime import redaction
 from services.runtime.connection import connected, url_file
-from services.runtime.hands import RunnerRefused, describe
+from services.runtime.hands import RunnerRefused
 from services.runtime.settings import Runner, Settings
 from tests.runner.rig import FILES, Worker, rig
 from tests.standins.github import serve_github
@@ -207,7 +207,6 @@ async def test_settings_that_fail_their_trial_do_not_come_into_force(tmp_path):
         await at.configure(runner={"mounts": ["/tmp"]})
         assert "has its own /tmp" in at.system.services["runner"].problems["settings"]
         assert (await at.worker().begin()).network == ()
-        assert await describe(at.connection, "main") == wire.Description(("widgets",), None, True)
 
 
 def test_a_toolchain_is_lent_without_the_data_beside_it(tmp_path):

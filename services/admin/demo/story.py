@@ -16,7 +16,7 @@ from contracts.phrases import frame
 from contracts.steps import Replied
 from contracts.triggers import Trigger
 from services.admin.demo.stage import Stage
-from services.runtime import feed, streams
+from services.runtime import history
 from services.runtime.git import git
 from services.runtime.model_messages import Reply, ToolCall
 from services.runtime.texts import Texts
@@ -32,11 +32,10 @@ class Scene(NamedTuple):
 
 async def scenes(connection: Client, stage: Stage) -> AsyncGenerator[Scene, None]:
     teller = _Teller(Texts(connection, "operator"), stage)
-    async with aclosing(feed.follow(connection, streams.LOG, 0)) as batches:
-        async for batch in batches:
-            for stored in batch:
-                for scene in await teller.tell(events.decode(stored.subject, stored.data)):
-                    yield scene
+    async with aclosing(history.follow(connection)) as log:
+        async for _, event in log:
+            for scene in await teller.tell(event):
+                yield scene
 
 
 class _Teller:
