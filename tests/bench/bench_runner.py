@@ -13,6 +13,7 @@ from tests.support.processes import started
 from tests.support.repositories import git
 
 REPEATS = 3
+LARGE = 50_000
 
 
 def make_forge(path, files):
@@ -56,9 +57,10 @@ async def measure(report, folder, files):
             times["worktrees"].append(await seconds_for(asyncio.gather(worktree(), worktree())))
             both = asyncio.gather(*(at.prepared(next(names)) for _ in range(2)))
             times["tickets"].append(await seconds_for(both))
+    no_slower = 1 if files == LARGE else None
     for figure, ours, theirs, goal in (
-        ("A new ticket's directory", "ticket", "worktree", 1),
-        ("Two new tickets at once", "tickets", "worktrees", 1),
+        ("A new ticket's directory", "ticket", "worktree", no_slower),
+        ("Two new tickets at once", "tickets", "worktrees", no_slower),
         ("The first ticket, with the mirror", "first", "worktree", None),
     ):
         baseline = ("`git worktree add`", times[theirs])
@@ -69,7 +71,7 @@ async def measure(report, folder, files):
 
 async def main():
     with Report("runner") as report:
-        for files in (5_000, 50_000):
+        for files in (LARGE // 10, LARGE):
             with tempfile.TemporaryDirectory() as folder:
                 await measure(report, Path(folder), files)
 

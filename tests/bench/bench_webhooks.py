@@ -163,7 +163,8 @@ async def compare(report, flood, bare_address, up):
     steady = f"at a steady {STEADY_RATE:,} webhooks a second"
     report.add(f"Lag {steady}", lags, "s")
     grown = statistics.median(lags[-quarter:]) - statistics.median(lags[:quarter])
-    report.add(f"Growth of that lag in {STEADY_SECONDS} s", [max(0, grown)], "s", at_most=0.1)
+    figure = f"Growth of the lag in {STEADY_SECONDS} s {steady}"
+    report.add(figure, [max(0, grown)], "s", at_most=0.1)
 
 
 async def measure(report, folder):

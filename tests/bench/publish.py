@@ -17,8 +17,8 @@ _TABLE = re.compile(r"(<!-- table: (\S+) -->\n).*?(<!-- end -->)", re.S)
 _HEAD = ("Figure", "Measured", "Baseline", "Ratio", "Goal", "Result")
 _DOUBLINGS = 4
 """How far the chart reaches to either side of the goal."""
-_LABELS, _DOUBLING, _LINE, _TOP = 560, 44, 20, 50
-_GOAL = _LABELS + 50 + _DOUBLINGS * _DOUBLING
+_LABELS, _DOUBLING, _LINE, _TOP = 520, 44, 20, 50
+_GOAL = _LABELS + 80 + _DOUBLINGS * _DOUBLING
 
 
 def table(report):
@@ -44,8 +44,7 @@ def _bar(row, y):
     yield f'<path d="M{_GOAL} {y}H{end}" stroke="{colour}" stroke-width="12"/>'
     yield f'<path d="M{min(spread)} {y}H{max(spread)}" stroke="#222"/>'
     if math.isfinite(margin):
-        x, anchor = (_GOAL - 6, "end") if row.is_met else (_GOAL + 6, "start")
-        yield _text(x, y + 4, f"{number(margin)}×", anchor)
+        yield _text(_LABELS + 55, y + 4, f"{number(margin)}×", "end")
 
 
 def chart(rows):
@@ -71,12 +70,17 @@ def main():
     reports = {each.stem: msgspec.json.decode(each.read_bytes(), type=Report) for each in files}
     page = PAGE.read_text()
     names = [name for _, name, _ in _TABLE.findall(page)]
-    if missing := [name for name in names if name not in reports]:
-        sys.exit(f"There are no figures for {', '.join(missing)}: run `make bench` first.")
-    PAGE.write_text(_TABLE.sub(lambda found: found[1] + table(reports[found[2]]) + found[3], page))
-    rows = [row for name in names for row in reports[name].rows if row.goal is not None]
-    CHART.write_text(chart(rows))
-    print(f"{sum(row.is_met for row in rows)} of {len(rows)} goals are met: see {PAGE}.")
+
+    def filled(found):
+        return found[1] + table(reports[found[2]]) + found[3] if found[2] in reports else found[0]
+
+    PAGE.write_text(_TABLE.sub(filled, page))
+    rows = [row for name in names if name in reports for row in reports[name].rows]
+    if goals := [row for row in rows if row.goal is not None]:
+        CHART.write_text(chart(goals))
+        print(f"{sum(row.is_met for row in goals)} of {len(goals)} goals are met: see {PAGE}.")
+    if missing := " ".join(name for name in names if name not in reports):
+        sys.exit(f'Some figures are missing: run `make bench ONLY="{missing}"`, then this again.')
 
 
 if __name__ == "__main__":
