@@ -3,6 +3,7 @@
 import tempfile
 from collections.abc import Callable
 from contextlib import aclosing
+from pathlib import Path
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -11,6 +12,7 @@ from nats.aio.client import Client
 from contracts.audit import Audit, Fault
 from contracts.cards import Query, Rows
 from contracts.oversight import Erased
+from services.admin import state_folder
 from services.projector import standing_in
 from services.projector.follower import Follower
 from services.projector.keeper import Keeper
@@ -106,8 +108,15 @@ class _UpTo(Follower):
         super()._apply([stored for stored in batch if stored.seq <= self._end])
 
 
+def scratch_folder(settings: Settings) -> Path:
+    """A run that is killed leaves a copy of the texts here, which an erasure must remove."""
+    return settings.state / "verifying"
+
+
 async def _rebuilt(connection: Client, settings: Settings, seq: int, progress: Progress) -> Rows:
-    with tempfile.TemporaryDirectory(prefix="superagent-verify-") as folder:
+    state_folder.prepare(settings)
+    (scratch := scratch_folder(settings)).mkdir(exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=scratch, ignore_cleanup_errors=True) as folder:
         apart = replace(settings, state_dir=folder)
         async with standing_in.opened(apart) as keeper:
             await standing_in.until_current(_UpTo(connection, apart, keeper, seq), progress)

@@ -1,5 +1,6 @@
 """Asks the projector or, where none runs, does its work for the length of one command."""
 
+import shutil
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AsyncExitStack
 from typing import TYPE_CHECKING, TypeVar
@@ -56,8 +57,11 @@ async def pages(query: Query, most_rows: int | None = None) -> list[Rows]:
 async def apply_erasures() -> None:
     """Returns once the DuckDB file here has lost what the log says is erased."""
     from projections.database import file_in
+    from services.admin.verifying import scratch_folder
 
-    if file_in(options.configuration().settings.state).exists():
+    settings = options.configuration().settings
+    shutil.rmtree(scratch_folder(settings), ignore_errors=True)
+    if file_in(settings.state).exists():
         await pages(Query("SELECT 1"))
 
 

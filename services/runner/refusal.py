@@ -7,6 +7,7 @@ import structlog
 
 from contracts.problems import Problem
 from contracts.runner import Cause, Refused
+from services.runtime import full_disk
 from services.runtime.redaction import redact
 
 logger = structlog.get_logger()
@@ -22,7 +23,8 @@ class Refusal(Exception):
 def refusing() -> Iterator[None]:
     """Any error inside becomes a `Refusal`: one ticket's trouble must not end the runner."""
     try:
-        yield
+        with full_disk.explained():
+            yield
     except Refusal:
         raise
     except Problem as problem:

@@ -26,6 +26,7 @@ from services.runtime.redaction import remember
 from services.runtime.settings import Settings
 
 PASSWORD_ENV = "SUPERAGENT_BROKER_PASSWORD"
+CONNECTION_LOST = "The connection to the broker was lost: run this again once it is back."
 NOT_RUNNING = "superagent is not running: start it with `superagent up`."
 
 mend_wait_for()
@@ -183,6 +184,8 @@ async def connected(
         connection.options.update(max_reconnect_attempts=-1, reconnect_time_wait=0.5)
     try:
         yield connection
+    except nats.errors.ConnectionClosedError as error:
+        raise BrokerDown(CONNECTION_LOST) from error
     finally:
         await connection.close()
 

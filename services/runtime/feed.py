@@ -14,6 +14,7 @@ from nats.aio.client import Client
 from nats.aio.msg import Msg
 from nats.js import api
 
+from services.runtime.connection import CONNECTION_LOST, BrokerDown
 from services.runtime.streams import MAX_PAYLOAD_BYTES, Stored, fetch
 
 _PULL_MESSAGES = 2_000
@@ -27,7 +28,7 @@ _PULL_ENDED = ("408", "409")
 async def follow(
     connection: Client, stream: str, after: int = 0
 ) -> AsyncGenerator[list[Stored], None]:
-    """Every message after this sequence number, once, through any outage."""
+    """Every message after this sequence number, once, for as long as the connection lasts."""
     while not connection.is_closed:
         with suppress(nats.errors.Error, TimeoutError):
             async with aclosing(_until_broken(connection, stream, after)) as batches:
@@ -35,6 +36,8 @@ async def follow(
                     after = batch[-1].seq
                     yield batch
         await asyncio.sleep(0.2)
+    # To end quietly would pass a part off as the whole.
+    raise BrokerDown(CONNECTION_LOST)
 
 
 async def read(connection: Client, stream: str, after: int = 0) -> AsyncGenerator[Stored, None]:

@@ -9,7 +9,8 @@ from contracts.envelope import ERASED
 from contracts.oversight import Unreadable
 from contracts.problems import Problem
 from contracts.triggers import Trigger
-from services.runtime import streams
+from services.runtime import feed, streams
+from services.runtime.connection import connected
 from services.runtime.reader import Reader
 from services.runtime.texts import CHUNK_BYTES, Texts
 from tests.support.system import running
@@ -131,3 +132,13 @@ async def test_what_is_said_becomes_a_redacted_trigger(system):
     assert isinstance(trigger, Trigger)
     assert (trigger.thread, trigger.command, trigger.references) == ("local:main", "stop", ("T-7",))
     assert await system.texts.get(trigger.text) == "/stop T-7 [redacted]"
+
+
+async def test_a_read_that_loses_the_broker_fails_instead_of_ending_early(system):
+    """Erasure and verification would take a part of the stream for all of it."""
+    for _ in range(12):  # More than one pull brings.
+        await system.texts.put("a " * 2**20)
+    with pytest.raises(Problem, match="connection to the broker was lost"):
+        async with connected(system.settings) as connection:
+            async for _ in feed.read(connection, streams.TEXTS):
+                await connection.close()
