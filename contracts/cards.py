@@ -6,6 +6,9 @@ from contracts.envelope import Value
 from contracts.walls import Walls
 
 PAGE_CHARACTERS = 12_000
+MOST_HITS = 100
+END_OF_THE_LOG = 2**62
+"""Past every sequence number."""
 MAX_SEARCH_CHARACTERS = 2_000
 MAX_SQL_CHARACTERS = 100_000
 

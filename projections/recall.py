@@ -4,13 +4,12 @@ import re
 from collections.abc import Callable
 
 from contracts import ids
-from contracts.cards import Card
+from contracts.cards import MAX_SEARCH_CHARACTERS, Card
 from contracts.walls import Walls
 from projections import event_cards, links, thread_cards, ticket_cards
 from projections.database import Connection
 from projections.shelf import Shelf
 
-_LONGEST_NAME = 2_000
 _ISSUE = re.compile(r"[\w.-]+/[\w.-]+#[0-9]+")
 
 _BY_PREFIX: dict[str, Callable[[Shelf, str, int], Card | None]] = {
@@ -30,7 +29,7 @@ def recall(connection: Connection, name: str, walls: Walls | None, offset: int =
     A blob's card comes without its content, which is not in the database.
     """
     shelf, name, offset = Shelf(connection, walls), ids.as_written(name), max(0, offset)
-    if len(name) > _LONGEST_NAME:
+    if len(name) > MAX_SEARCH_CHARACTERS:
         return None
     if links.is_link(name):
         name = _linked(shelf, name)

@@ -2,7 +2,7 @@
 
 import math
 
-from contracts.cards import Card, Hit
+from contracts.cards import MOST_HITS, Card, Hit
 from contracts.excerpts import first_words
 from contracts.walls import Walls
 from projections import database, terms
@@ -12,7 +12,6 @@ from projections.recall import recall
 from projections.rows import DOCUMENTS_PER_EVENT
 from projections.shelf import moment
 
-MOST_HITS = 100
 _MOST_TERMS = 24
 _EXCERPT_CHARACTERS = 200
 _CHARACTERS_BEFORE_MATCH = 40

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from contracts.cards import Card, Link
+from contracts.cards import END_OF_THE_LOG, Card, Link
 from contracts.decisions import Decided, Deferred, Delivered, Filtered
 from contracts.spending import CallBegun
 from contracts.triggers import Trigger
@@ -22,7 +22,6 @@ from projections.shelf import (
 
 LINES_A_PAGE = 30
 _LINE_CHARACTERS = 300
-_END_OF_THE_LOG = 2**62
 
 
 def trigger(shelf: Shelf, trigger_id: str, offset: int) -> Card | None:
@@ -85,7 +84,7 @@ def _latest(
     shelf: Shelf, table: str, columns: str, which: str, thread_id: str, before: int
 ) -> list[Row]:
     """A page and one row more. The index finds the stretch of the log, and only that is read."""
-    earlier = f"{which} AND seq < {min(before or _END_OF_THE_LOG, _END_OF_THE_LOG)}"
+    earlier = f"{which} AND seq < {min(before or END_OF_THE_LOG, END_OF_THE_LOG)}"
     numbers = f"max(seq, {LINES_A_PAGE + 1}) FILTER ({earlier}) AS seqs"
     [found] = shelf.rows(f"SELECT {numbers} FROM store.{table} WHERE thread = ?", thread_id)
     if not (seqs := found["seqs"]):

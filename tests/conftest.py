@@ -2,6 +2,13 @@ import pytest
 
 from tests.gitea.people import new_repository
 from tests.gitea.server import serve_gitea
+from tests.standins.model import ScriptedModel
+
+
+@pytest.fixture
+def model():
+    with ScriptedModel() as scripted:
+        yield scripted
 
 
 @pytest.fixture(scope="session")

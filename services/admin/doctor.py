@@ -1,7 +1,6 @@
 """Tries every part of a configuration against the real thing, and writes no event."""
 
 import asyncio
-import shutil
 from collections.abc import AsyncGenerator, Awaitable, Iterator, Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
@@ -16,7 +15,7 @@ from services.runner.check import check_walls
 from services.runtime import model_provider, models
 from services.runtime.config import Config
 from services.runtime.connection import connected, password_file
-from services.runtime.git import GitError, git
+from services.runtime.git import GitError, git, require_git
 from services.runtime.http import listen
 from services.runtime.redaction import redact
 from services.runtime.settings import Model, Repo, Settings
@@ -183,8 +182,7 @@ async def _repository(repo: Repo, sources: Sources) -> str:
 
 async def base_branch(remote: Remote, base: str = "") -> str:
     """Raises `Problem` unless the branch can be fetched. No `base` means the default branch."""
-    if not shutil.which("git"):
-        raise Problem("git is missing: install it with `sudo apt-get install git`.")
+    require_git()
     ref = f"refs/heads/{base}" if base else "HEAD"
     try:
         listed = await git(

@@ -9,7 +9,7 @@ from typing import get_args
 from contracts.envelope import Role
 from contracts.problems import Problem
 from services.runtime.config import Config
-from services.runtime.connection import PASSWORD_ENV
+from services.runtime.connection import PASSWORD_ENV, not_your_state
 from services.runtime.panel_link import TOKEN_ENV
 from services.runtime.settings import Model, Settings
 from services.sources.registry import open_config, secret_names
@@ -32,7 +32,7 @@ def stored_secrets(settings: Settings) -> dict[str, str]:
 
         values = dotenv_values(file, interpolate=False, encoding="utf-8-sig")
     except PermissionError:
-        raise Problem(f"{settings.state} is another user's: run this as that user.") from None
+        raise not_your_state(settings) from None
     except UnicodeDecodeError:
         raise Problem(f"{file} is not UTF-8: save it as UTF-8.") from None
     return {name: value for name, value in values.items() if value}

@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 from contracts.problems import Problem
 from services.admin import credentials, environment, permissions, state_folder
 from services.runtime import panel_link, streams
-from services.runtime.connection import PASSWORD_ENV, outside_folder, runner_user
+from services.runtime.connection import PASSWORD_ENV, outside_folder, user_of
 from services.runtime.overrides import CERTIFICATE_ENV
 from services.runtime.settings import Settings
 
@@ -41,7 +41,7 @@ def generate(settings: Settings) -> dict[str, list[str]]:
     known = {**os.environ, panel_link.TOKEN_ENV: panel_link.ensure_token(settings)}
     given: dict[str, list[str]] = {}
     for role in (*permissions.ROLES_WITH_ONE_USER, "runner"):
-        user = runner_user(settings.runner.name) if role == "runner" else role
+        user = user_of(settings, role)
         own = environment.secrets_of(settings, role, known)
         variables = {
             **own,

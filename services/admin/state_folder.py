@@ -4,13 +4,13 @@ import asyncio
 import fcntl
 import os
 import stat
-import tempfile
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from pathlib import Path
 
 from contracts.problems import Problem
 from services.runtime.connection import broker_folder
+from services.runtime.files import write_whole
 from services.runtime.settings import Settings
 
 
@@ -32,14 +32,8 @@ def prepare(settings: Settings) -> None:
 
 
 def write_private(file: Path, text: str, mode: int = 0o600) -> None:
-    """A reader sees all of the old text or all of the new, also after a power cut."""
     file.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
-    with tempfile.NamedTemporaryFile(dir=file.parent, prefix=".", delete=False) as draft:
-        draft.write(text.encode())
-        draft.flush()
-        os.fchmod(draft.fileno(), mode)
-        os.fsync(draft.fileno())
-    Path(draft.name).replace(file)
+    write_whole(file, text.encode(), mode)
 
 
 @asynccontextmanager

@@ -5,7 +5,7 @@ from typing import Annotated
 from cyclopts import Parameter, validators
 from msgspec.structs import asdict
 
-from contracts.cards import MAX_SEARCH_CHARACTERS, Card
+from contracts.cards import MAX_SEARCH_CHARACTERS, MOST_HITS, Card
 from contracts.envelope import ERASED
 from contracts.problems import Problem
 from services.cli import options
@@ -46,7 +46,7 @@ async def show(
 
 async def search(
     *text: str,
-    limit: Annotated[int, Parameter(validator=validators.Number(gte=1, lte=100))] = 10,
+    limit: Annotated[int, Parameter(validator=validators.Number(gte=1, lte=MOST_HITS))] = 10,
     json: Json = False,
 ) -> None:
     """

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from msgspec.structs import asdict
 
 from contracts.excerpts import first_words
+from contracts.spans import roughly
 from services.cli.printing import print_line, print_table
 
 if TYPE_CHECKING:
@@ -14,7 +15,6 @@ if TYPE_CHECKING:
     from contracts.attention import Overview
 
 _SHOWN = 50
-_SPANS = (("d", 86_400), ("h", 3_600), ("min", 60), ("s", 1))
 _KINDS = {"runner": "no runner", "policy": "policy refused", "deferred": "model unreachable"}
 
 
@@ -76,6 +76,5 @@ def _print_rest(rows: list[object]) -> None:
 
 
 def _age(since: float, now: float) -> str:
-    seconds = max(1, now - since)
-    unit, size = next(span for span in _SPANS if seconds >= span[1])
-    return f"{int(seconds // size)} {unit}" if since else ""
+    count, unit = roughly(now - since)
+    return f"{count} {unit}" if since else ""

@@ -11,6 +11,7 @@ from starlette.responses import RedirectResponse, Response
 from starlette.routing import Route
 
 from contracts.problems import Problem
+from contracts.state import SECONDS_A_DAY
 from services.panel import (
     ask,
     console,
@@ -34,8 +35,8 @@ Handler = Callable[[Visit], Awaitable[Response]]
 
 _LARGEST_FORM_BYTES = 2 * 2**20
 _MOST_FIELDS = 5_000
-_SECONDS_SIGNED_IN = 30 * 86_400
-_SECONDS_A_YEAR = 365 * 86_400
+_SECONDS_SIGNED_IN = 30 * SECONDS_A_DAY
+_SECONDS_A_YEAR = 365 * SECONDS_A_DAY
 _PREFERENCES = {"language": ("en", "zh"), "theme": ("light", "dark", "system")}
 
 

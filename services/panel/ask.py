@@ -6,8 +6,9 @@ from urllib.parse import quote
 from starlette.responses import Response
 
 from contracts import ids
+from contracts.cards import END_OF_THE_LOG
 from services.panel.board import Board, Row
-from services.panel.visit import END_OF_THE_LOG, Visit
+from services.panel.visit import Visit
 from services.sources.local.say import local_thread, say
 from services.sources.local.source import NAME
 

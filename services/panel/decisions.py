@@ -4,7 +4,8 @@ import asyncio
 
 from starlette.responses import Response
 
-from services.panel.visit import END_OF_THE_LOG, ROWS_A_PAGE, Visit
+from contracts.cards import END_OF_THE_LOG
+from services.panel.visit import ROWS_A_PAGE, Visit
 
 TABS = ("would_accept", "ignore", "filter", "all")
 _CHARACTERS = 400

@@ -5,8 +5,7 @@ import codecs
 import difflib
 import os
 import secrets
-import shutil
-import tempfile
+import stat
 from collections import Counter, deque
 from contextlib import aclosing
 from pathlib import Path
@@ -18,6 +17,7 @@ from contracts.what_if import Difference, differences
 from services.panel import choices
 from services.panel.choices import Choices
 from services.runtime import config, history
+from services.runtime.files import write_whole
 from services.runtime.redaction import keys_in
 from services.runtime.service import Service
 from services.sources import registry
@@ -109,12 +109,5 @@ def replace_file(file: Path, text: str) -> None:
     if not os.access(file, os.W_OK):
         raise PermissionError(0, "it is read-only")
     data = text.replace("\n", "\r\n" if b"\r\n" in old else "\n").encode()
-    with tempfile.NamedTemporaryFile(dir=file.parent, prefix=".", delete=False) as copy:
-        try:
-            copy.write((codecs.BOM_UTF8 if old.startswith(codecs.BOM_UTF8) else b"") + data)
-            copy.flush()
-            os.fsync(copy.fileno())
-            shutil.copymode(file, copy.name)
-            Path(copy.name).replace(file)
-        finally:
-            Path(copy.name).unlink(missing_ok=True)
+    mark = codecs.BOM_UTF8 if old.startswith(codecs.BOM_UTF8) else b""
+    write_whole(file, mark + data, stat.S_IMODE(file.stat().st_mode))

@@ -8,6 +8,7 @@ import tomlkit
 from starlette.responses import RedirectResponse, Response
 
 from contracts import ids
+from contracts.cards import END_OF_THE_LOG
 from contracts.decisions import PolicyAdopted
 from contracts.envelope import ERASED
 from contracts.policy import Mode, Policy, Wording, mandate_stands
@@ -18,7 +19,7 @@ from services.panel.board import event_in
 from services.panel.choices import Choices, RuleChoice
 from services.panel.draft import Draft, diff_of
 from services.panel.needs import is_disowned
-from services.panel.visit import END_OF_THE_LOG, Missing, Visit
+from services.panel.visit import Missing, Visit
 from services.runtime import config
 from services.sources import registry
 

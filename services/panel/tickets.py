@@ -6,13 +6,14 @@ from typing import get_args
 from starlette.responses import Response
 
 from contracts import attention, ids
+from contracts.cards import END_OF_THE_LOG
 from contracts.dispatches import Stage
 from contracts.oversight import Order
 from contracts.problems import Problem
 from contracts.tickets import Ticket
 from services.panel import guard, timeline
 from services.panel.needs import is_disowned
-from services.panel.visit import END_OF_THE_LOG, ROWS_A_PAGE, Missing, Visit
+from services.panel.visit import ROWS_A_PAGE, Missing, Visit
 from services.sources.local.say import say
 from services.sources.local.source import NAME as LOCAL
 

@@ -16,6 +16,8 @@ from starlette.responses import HTMLResponse, JSONResponse, RedirectResponse, Re
 from contracts import ids
 from contracts.excerpts import first_words
 from contracts.problems import Problem
+from contracts.state import SECONDS_A_DAY
+from contracts.triggers import IMAGE_TYPES
 from services.panel import markup, words
 from services.panel.board import Board
 
@@ -23,7 +25,6 @@ ROWS_A_PAGE = 50
 FOLDER = Path(__file__).parent
 ASSETS = {file.name: file.read_bytes() for file in (FOLDER / "static").iterdir()}
 ASSETS_VERSION = ids.digest(*(ASSETS[name].decode() for name in sorted(ASSETS)), length=8)
-END_OF_THE_LOG = 2**62
 
 _SECONDS_OF_A_LONG_POLL = 50
 """Under the minute at which proxies give up."""
@@ -47,6 +48,7 @@ _templates.filters.update(
     first_words=first_words,
     thousands="{:,}".format,
 )
+_templates.globals["IMAGE_TYPES"] = IMAGE_TYPES
 
 
 class Missing(Problem):
@@ -142,6 +144,6 @@ class Visit:
         )
         age = time.time() - at.timestamp()
         label = self.say("{span} ago", span=self.say.span(age)) if age >= 60 else self.say("now")
-        if age > 7 * 86_400:
+        if age > 7 * SECONDS_A_DAY:
             label = f"{at:%Y-%m-%d}"
         return Markup(f'<time datetime="{at:%Y-%m-%dT%H:%M:%SZ}">{label}</time>')

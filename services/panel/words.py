@@ -5,8 +5,9 @@ from functools import cache
 from pathlib import Path
 
 from contracts.envelope import Language
+from contracts.spans import roughly
 
-_SPANS = (("{n} d", 86_400), ("{n} h", 3_600), ("{n} min", 60), ("{n} s", 1))
+_SPANS = {"d": "{n} d", "h": "{n} h", "min": "{n} min", "s": "{n} s"}
 
 
 @cache
@@ -36,8 +37,8 @@ class Words:
         return names[self.language == "zh"] if names else value
 
     def span(self, seconds: float) -> str:
-        unit, size = next(each for each in _SPANS if max(1, seconds) >= each[1])
-        return self(unit, n=int(max(1, seconds) // size))
+        count, unit = roughly(seconds)
+        return self(_SPANS[unit], n=count)
 
 
 def dollars(amount: float) -> str:

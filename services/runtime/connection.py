@@ -51,6 +51,10 @@ class Login(NamedTuple):
         return {"servers": self.servers, "inbox_prefix": inbox_prefix(self.user), "name": self.user}
 
 
+def not_your_state(settings: Settings) -> Problem:
+    return Problem(f"{settings.state} is another user's: run this as that user.")
+
+
 def broker_folder(settings: Settings) -> Path:
     return settings.state / "broker"
 
@@ -74,6 +78,10 @@ def password_file(settings: Settings, user: str) -> Path:
 
 def runner_user(name: str) -> str:
     return f"runner-{name}"
+
+
+def user_of(settings: Settings, role: Role) -> str:
+    return runner_user(settings.runner.name) if role == "runner" else role
 
 
 def inbox_prefix(user: str) -> str:
@@ -108,7 +116,7 @@ async def request(connection: Client, subject: str, data: bytes, seconds: float)
 
 
 def login(settings: Settings, role: Role) -> Login:
-    user = runner_user(settings.runner.name) if role == "runner" else role
+    user = user_of(settings, role)
     url = settings.broker.url or _embedded_url(settings)
     password = os.environ.get(PASSWORD_ENV, "")
     with suppress(FileNotFoundError):
@@ -130,7 +138,7 @@ def _embedded_url(settings: Settings) -> str:
     except (FileNotFoundError, NotADirectoryError):
         pass
     except PermissionError:
-        raise Problem(f"{settings.state} is another user's: run this as that user.") from None
+        raise not_your_state(settings) from None
     raise BrokerDown(NOT_RUNNING)
 
 

@@ -7,9 +7,12 @@ they reach neither the disk, a command line nor an error message.
 import asyncio
 import contextlib
 import os
+import shutil
 import signal
 from collections.abc import Mapping
 from pathlib import Path
+
+from contracts.problems import Problem
 
 _INHERITED = (
     *("PATH", "SSH_AUTH_SOCK", "GIT_SSH_COMMAND", "GIT_SSL_CAINFO", "SSL_CERT_FILE"),
@@ -36,6 +39,11 @@ class GitError(Exception):
         super().__init__(stderr)
         self.stdout = stdout
         self.exit_code = exit_code  # None after a time-out
+
+
+def require_git() -> None:
+    if not shutil.which("git"):
+        raise Problem("git is missing: install it with `sudo apt-get install git`.")
 
 
 def config_environment(config: Mapping[str, str]) -> dict[str, str]:

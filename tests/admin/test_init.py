@@ -13,7 +13,7 @@ from services.admin.init.answers import Answers
 from services.admin.init.steps import initialise
 from services.admin.trial import try_commands
 from services.sources.registry import open_config
-from tests.standins.model import KEY, ScriptedModel
+from tests.standins.model import KEY
 from tests.support import processes
 from tests.support.repositories import git, make_repository
 from tests.support.system import free_address, write_config
@@ -38,12 +38,6 @@ def here(tmp_path, monkeypatch):
     monkeypatch.chdir(make_repository(tmp_path / "widgets", NODE))
     with mock.patch.dict(os.environ, processes.environment(), clear=True):
         yield tmp_path / "widgets"
-
-
-@pytest.fixture
-def model():
-    with ScriptedModel() as scripted:
-        yield scripted
 
 
 async def init(here, given=None, typed=None, overwrite=False):

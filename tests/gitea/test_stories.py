@@ -10,16 +10,15 @@ from services.sources.gitea import site
 from tests.gitea.people import eventually
 from tests.gitea.rig import on_gitea
 from tests.gitea.server import AGENT, MERGER, ROOT
-from tests.standins.model import ScriptedModel, decide, report, shell
+from tests.standins.model import decide, report, shell
 
 WORKFLOW = "on: pull_request\njobs:\n  test:\n    runs-on: any\n    steps:\n      - run: pytest\n"
 
 
 @pytest.fixture
-def model():
-    with ScriptedModel() as model:
-        model.router = decide("accept", title="Count on")
-        yield model
+def model(model):
+    model.router = decide("accept", title="Count on")
+    return model
 
 
 def settings(model):

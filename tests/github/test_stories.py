@@ -6,17 +6,16 @@ import pytest
 
 from contracts.effects import Merge, Settled
 from contracts.triggers import Trigger
-from tests.standins.model import ScriptedModel, decide, report, shell
+from tests.standins.model import decide, report, shell
 from tests.support.github import on_github
 
 AGENT = "superagent"
 
 
 @pytest.fixture
-def model():
-    with ScriptedModel() as model:
-        model.router = decide("accept", title="Fix the count")
-        yield model
+def model(model):
+    model.router = decide("accept", title="Fix the count")
+    return model
 
 
 def settings(model):

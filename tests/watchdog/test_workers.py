@@ -12,7 +12,7 @@ import pytest
 from contracts.oversight import Escalated
 from contracts.spending import CallBegun
 from contracts.steps import Compacted, JobStarted
-from tests.standins.model import ScriptedModel, call, report, shell
+from tests.standins.model import call, report, shell
 from tests.support.processes import started
 from tests.support.repositories import make_repository
 from tests.support.system import running
@@ -21,12 +21,6 @@ from tests.support.values import REPO
 ROLES = ("ingest", "router", "dispatcher", "executor", "runner", "courier")
 LADDER = ["nudge", "restart", "hold"]
 PLENTY = {"steps": 100_000, "tokens": 10**10, "dollars": 10_000}
-
-
-@pytest.fixture
-def model():
-    with ScriptedModel() as model:
-        yield model
 
 
 @pytest.fixture

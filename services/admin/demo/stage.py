@@ -20,7 +20,7 @@ from services.runner import disk
 from services.runner.check import check_walls
 from services.runtime import overrides
 from services.runtime.config import FILE_NAME, Config
-from services.runtime.git import git
+from services.runtime.git import git, require_git
 from services.runtime.http import listen, serve_http
 from services.runtime.settings import Panel
 from services.sources.local.source import NAME as LOCAL
@@ -41,8 +41,7 @@ class Stage(NamedTuple):
 async def staged() -> AsyncIterator[Stage]:
     overrides.forget()
     server_program()
-    if not shutil.which("git"):
-        raise Problem("git is missing: install it with `sudo apt-get install git`.")
+    require_git()
     folder, provider = Path(tempfile.mkdtemp(prefix="superagent-demo-")), provider_with_a_key()
     python = "python3" if Path("/usr/bin/python3").exists() else Path(sys.executable).resolve()
     tests = f"{python} -m unittest"

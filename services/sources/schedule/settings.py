@@ -8,6 +8,7 @@ from cronsim import CronSim, CronSimError
 from msgspec import Meta
 
 from contracts.problems import Problem
+from contracts.triggers import MAX_TEXT_CHARACTERS
 from services.runtime.settings import Name, Section, Settings
 
 SECTION = "schedules"
@@ -17,7 +18,7 @@ NAME = "schedule"
 class Schedule(Section, frozen=True, kw_only=True):
     name: Name
     cron: str
-    request: Annotated[str, Meta(max_length=100_000)]
+    request: Annotated[str, Meta(max_length=MAX_TEXT_CHARACTERS)]
     timezone: str = "UTC"
     repo: str = ""
     thread: str = ""
