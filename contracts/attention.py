@@ -8,7 +8,6 @@ from contracts.dispatches import UNDER_WAY, Stage, Why
 from contracts.effects import Post
 from contracts.envelope import TextId, Value
 from contracts.oversight import Order, Parked
-from contracts.policy import mandate_stands
 from contracts.spending import Usage
 from contracts.state import State
 from contracts.tickets import Ticket
@@ -189,8 +188,6 @@ def _refusal(state: State, ticket: Ticket, order: Order) -> str:
             if cause := next(parked, None):
                 return f"{name} is held by a parked event: run `superagent retry {cause}`."
             return f"{name} is still {ticket.stage}: there is nothing to retry."
-        case "retry" if ticket.ended and not (
-            policy and mandate_stands(policy, ticket.mandate, ticket.origin, ticket.repo)
-        ):
+        case "retry" if ticket.ended and not (policy and ticket.mandate_stands(policy)):
             return f"The policy no longer allows {name}: ask again as a new request."
     return ""

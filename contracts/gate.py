@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from contracts import ids, walls
 from contracts.decisions import Delivery
 from contracts.envelope import Value
-from contracts.policy import Policy, Rule, Scope, Standing, mandate_stands, standing
+from contracts.policy import Policy, Rule, Scope, Standing, standing
 from contracts.state import State, Unrouted
 from contracts.tickets import Ticket
 from contracts.triggers import SPOKEN, Trigger
@@ -106,7 +106,7 @@ def named_tickets(state: State, trigger: Trigger) -> list[Ticket]:
 
 
 def may_resume(policy: Policy, ticket: Ticket) -> bool:
-    return not ticket.ended or mandate_stands(policy, ticket.mandate, ticket.origin, ticket.repo)
+    return not ticket.ended or ticket.mandate_stands(policy)
 
 
 def _owner_of_branch(state: State, trigger: Trigger) -> Ticket | None:

@@ -10,7 +10,7 @@ from contracts.dispatches import ENDED, Assigned, Dispatched, Notice, Stage, Why
 from contracts.effects import Post, Publish
 from contracts.envelope import Tagged, TextId, Value
 from contracts.oversight import Escalated
-from contracts.policy import Mandate, Standing
+from contracts.policy import Mandate, Policy, Standing, mandate_stands
 from contracts.spending import Usage
 from contracts.steps import Reported
 from contracts.triggers import Pull, Trigger
@@ -114,9 +114,16 @@ class Ticket(Value, frozen=True, kw_only=True):
         return tuple(each for each in self.inputs if each.number > self.heard)
 
     @property
+    def open_pull(self) -> Pull | None:
+        return self.pull if self.pull and self.pull.state == "open" else None
+
+    @property
     def has_unseen_input(self) -> bool:
         """Whether something that wakes it came after what its last report had read."""
         return any(each.content.wakes and each.number > self.seen for each in self.inputs)
+
+    def mandate_stands(self, policy: Policy) -> bool:
+        return mandate_stands(policy, self.mandate, self.origin, self.repo)
 
     def asks(self, upto: int | None = None) -> list[Input]:
         """People's unanswered inputs that woke it, up to an input's number."""

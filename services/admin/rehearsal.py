@@ -18,6 +18,7 @@ from services.runtime import model_provider as provider
 from services.runtime.model_messages import Message, Reply, Tool, estimate_tokens
 from services.runtime.model_provider import ModelProblem, Overflow, Rejected
 from services.runtime.settings import Model
+from services.runtime.tasks import task_group
 
 CALLS_AT_ONCE = 8
 EXPECTED_OUTPUT_TOKENS = 400
@@ -126,11 +127,8 @@ async def rehearse(model: Model, scenes: Sequence[Scene]) -> tuple[list[Judgemen
         return judged[each.item.trigger.id]
 
     first = await judge(scenes[0])  # Alone: it finds a bad key, and fills the provider's cache.
-    try:
-        async with asyncio.TaskGroup() as group:
-            tasks = [group.create_task(judge(each)) for each in scenes[1:]]
-    except ExceptionGroup as failures:
-        raise failures.exceptions[0] from None
+    async with task_group() as group:
+        tasks = [group.create_task(judge(each)) for each in scenes[1:]]
     if refusals and not bill.calls:
         raise refusals[0]
     return [first, *(task.result() for task in tasks)], bill

@@ -20,6 +20,7 @@ from services.runtime.connection import BrokerDown, connected
 from services.runtime.panel_link import own_link
 from services.runtime.service import Service
 from services.runtime.settings import Address, Settings
+from services.runtime.tasks import task_group
 
 _SECONDS_BETWEEN_DIALS = 2
 
@@ -43,33 +44,30 @@ async def serve_alone(
     elif dials:
         await _dial(settings, tell)
     watchers: list[Callable[[Service], None]] = []
-    try:
-        async with asyncio.TaskGroup() as tasks:
-            if address:
-                from services.admin.metrics import Metrics
+    async with task_group() as tasks:
+        if address:
+            from services.admin.metrics import Metrics
 
-                metrics = Metrics([role])
-                watchers.append(metrics.watch)
-                tasks.create_task(metrics.serve(address))
+            metrics = Metrics([role])
+            watchers.append(metrics.watch)
+            tasks.create_task(metrics.serve(address))
 
-            def started(service: Service) -> None:
-                def is_well() -> bool:
-                    return service.is_ready.is_set() and service.connection.is_connected
+        def started(service: Service) -> None:
+            def is_well() -> bool:
+                return service.is_ready.is_set() and service.connection.is_connected
 
-                service.spawn(_narrate(service, tell))
-                service.spawn(keep_touching(pulse, is_well))
-                for watch in watchers:
-                    watch(service)
+            service.spawn(_narrate(service, tell))
+            service.spawn(keep_touching(pulse, is_well))
+            for watch in watchers:
+                watch(service)
 
-            while True:
-                try:
-                    await run_role(role, config, started)
-                except BrokerDown:
-                    if not dials:
-                        raise
-                await _dial(settings, tell)  # Raises if the credential is really gone.
-    except ExceptionGroup as group:
-        raise group.exceptions[0] from None
+        while True:
+            try:
+                await run_role(role, config, started)
+            except BrokerDown:
+                if not dials:
+                    raise
+            await _dial(settings, tell)  # Raises if the credential is really gone.
 
 
 async def _narrate(service: Service, tell: Callable[[str], None]) -> None:

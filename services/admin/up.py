@@ -26,6 +26,7 @@ from services.runtime.connection import connected
 from services.runtime.reader import Reader
 from services.runtime.roster import Roster
 from services.runtime.settings import Settings
+from services.runtime.tasks import task_group
 
 # The runner must hold no other role's secrets, and the watchdog must outlive a stuck loop.
 CHILDREN: tuple[Role, ...] = ("runner", "watchdog")
@@ -65,7 +66,7 @@ async def running(
     """Enters once every role is ready. `tell` gets each problem of a service, as it arises."""
     loading = asyncio.create_task(_load_meanwhile(config.settings, roles))
     try:
-        async with broker_for(config.settings) as connection, asyncio.TaskGroup() as tasks:
+        async with broker_for(config.settings) as connection, task_group() as tasks:
             loading.cancel()
             supervisor = _Supervisor(config, roles, tell)
             await supervisor.roster.listen(connection)
@@ -74,8 +75,6 @@ async def running(
             yield connection
             for task in started:
                 task.cancel()
-    except ExceptionGroup as group:
-        raise group.exceptions[0] from None
     finally:
         loading.cancel()
 

@@ -4,7 +4,7 @@ from contracts.decisions import Delivery
 from contracts.dispatches import UNDER_WAY
 from contracts.oversight import Commanded, Escalated
 from contracts.phrases import Phrase, phrase
-from contracts.policy import Standing, mandate_stands
+from contracts.policy import Standing
 from contracts.triggers import Trigger
 from services.dispatcher import pulls
 from services.dispatcher.plan import Plan, may_speak, reaction
@@ -107,7 +107,7 @@ def _retry(plan: Plan) -> Phrase | None:
     ticket, policy = plan.ticket, plan.moment.policy
     if ticket.stage in UNDER_WAY or ticket.why in ("budget", "day_budget", "protected"):
         return _where_it_stands(plan)
-    if ticket.ended and not mandate_stands(policy, ticket.mandate, ticket.origin, ticket.repo):
+    if ticket.ended and not ticket.mandate_stands(policy):
         return phrase("mandate_lapsed", ticket=ticket.id)
     if ticket.why == "delivery":
         publish_again(plan)

@@ -25,7 +25,7 @@ def is_own(ticket: Ticket, trigger: Trigger) -> bool:
 def rest(plan: Plan) -> None:
     """Where a ticket stands when its worker has nothing left to do."""
     ticket = plan.ticket
-    if not (ticket.pull and ticket.pull.state == "open"):
+    if not ticket.open_pull:
         plan.move("done")
     elif len(ticket.red_heads) > CI_ATTEMPTS:
         plan.move("held", "ci")

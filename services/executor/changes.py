@@ -68,9 +68,8 @@ async def make(round: Round, job: str, report: tools.Report) -> steps.Change | N
 
 def _would_finish_a_draft(ticket: Ticket, report: tools.Report, committed: wire.Committed) -> bool:
     is_draft = bool(ticket.publish and ticket.publish.draft)
-    is_open = ticket.pull is not None and ticket.pull.state == "open"
     says_ready = report.state == "ready" and bool(report.message.strip())
-    return is_draft and is_open and says_ready and bool(committed.bundle_bytes)
+    return is_draft and bool(ticket.open_pull) and says_ready and bool(committed.bundle_bytes)
 
 
 def _passes(verified: wire.Verified) -> bool:

@@ -6,7 +6,6 @@ import time
 from starlette.responses import Response
 
 from contracts import attention
-from contracts.policy import mandate_stands
 from contracts.state import State
 from contracts.tickets import Ticket
 from services.panel.board import cut
@@ -21,7 +20,7 @@ def is_disowned(state: State, ticket: Ticket) -> bool:
     policy = state.policy
     if ticket.ended or policy is None:
         return False
-    return not mandate_stands(policy, ticket.mandate, ticket.origin, ticket.repo)
+    return not ticket.mandate_stands(policy)
 
 
 async def page(visit: Visit) -> Response:

@@ -11,7 +11,7 @@ from contracts import ids
 from contracts.cards import END_OF_THE_LOG
 from contracts.decisions import PolicyAdopted
 from contracts.envelope import ERASED
-from contracts.policy import Mode, Policy, Wording, mandate_stands
+from contracts.policy import Mode, Policy, Wording
 from contracts.problems import Problem
 from contracts.triggers import What
 from services.panel import choices
@@ -62,8 +62,7 @@ async def review(visit: Visit) -> Response:
     disowned = [
         each.id
         for each in state.live_tickets()
-        if not (each.ended or is_disowned(state, each))
-        and not mandate_stands(draft.policy, each.mandate, each.origin, each.repo)
+        if not (each.ended or is_disowned(state, each)) and not each.mandate_stands(draft.policy)
     ]
     names = [row.waiting.trigger.text for row in rows]
     texts = dict(zip(names, await visit.service.texts.get_all(*names), strict=True))

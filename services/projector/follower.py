@@ -16,6 +16,7 @@ from services.runtime import feed, snapshots, streams
 from services.runtime.reader import Reader
 from services.runtime.settings import Settings
 from services.runtime.streams import Stored
+from services.runtime.tasks import task_group
 from services.runtime.texts import text_id_of
 
 EVENTS_A_BATCH = 20_000
@@ -56,19 +57,16 @@ class Follower(Reader):
         await self.load_snapshot(not_after=self.committed)
         self.observers.append(self._project)
         self.after_batch = self._hold_back
-        try:
-            async with asyncio.TaskGroup() as tasks:
-                for work in (self._follow_texts(), self.run(), self._write()):
-                    tasks.create_task(work)
-                await self.catch_up()
-                # Only now, or a rebuild would copy the file for each erasure that it passes.
-                self._scrubs = True
-                await self._keeper.scrub()
-                self.is_current = True
-                self.wake()
-                await self._go_on()
-        except ExceptionGroup as group:
-            raise group.exceptions[0] from None
+        async with task_group() as tasks:
+            for work in (self._follow_texts(), self.run(), self._write()):
+                tasks.create_task(work)
+            await self.catch_up()
+            # Only now, or a rebuild would copy the file for each erasure that it passes.
+            self._scrubs = True
+            await self._keeper.scrub()
+            self.is_current = True
+            self.wake()
+            await self._go_on()
 
     async def reach(self, seq: int, seconds: float | None = None) -> None:
         """Returns once the rows up to there are committed."""

@@ -5,7 +5,7 @@ from msgspec.structs import replace
 
 from contracts.decisions import PolicyAdopted, PolicyRefused
 from contracts.envelope import ERASED
-from contracts.policy import Policy, RuleWords, Wording, mandate_stands
+from contracts.policy import Policy, RuleWords, Wording
 from contracts.state import State
 from contracts.tickets import Ticket
 from services.router.deciding import next_id
@@ -71,7 +71,7 @@ def bears_on(state: State, new: Policy) -> tuple[str, ...]:
 
 def _terms(policy: Policy, ticket: Ticket) -> tuple[object, ...]:
     return (
-        mandate_stands(policy, ticket.mandate, ticket.origin, ticket.repo),
+        ticket.mandate_stands(policy),
         {rule.name: rule.version for rule in policy.rules if rule.name in ticket.mandate.rules},
         policy.team_version,
     )

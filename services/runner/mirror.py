@@ -13,6 +13,7 @@ from services.runner import local_clone
 from services.runner.refusal import Refusal
 from services.runtime.git import GitError, git
 from services.runtime.settings import Clone, Repo
+from services.runtime.tasks import task_group
 from services.sources.protocol import Forge, Remote, SourceError
 
 INSIDE = "/mirror"
@@ -110,12 +111,9 @@ class Mirror:
             environment=remote.env,
             timeout_seconds=_FETCH_SECONDS,
         )
-        try:
-            async with asyncio.TaskGroup() as group:
-                group.create_task(fetching)
-                asking = None if repo.base else group.create_task(self._default_branch(remote))
-        except ExceptionGroup as failures:
-            raise failures.exceptions[0] from None
+        async with task_group() as group:
+            group.create_task(fetching)
+            asking = None if repo.base else group.create_task(self._default_branch(remote))
         if len(list(self.path.glob("objects/pack/*.pack"))) > _MOST_PACKS:
             await git(self.path, "repack", "-adq", "--keep-unreachable")
             await git(self.path, "pack-refs", "--all")

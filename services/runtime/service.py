@@ -25,6 +25,7 @@ from services.runtime.log import Log
 from services.runtime.reader import Reader
 from services.runtime.settings import Settings
 from services.runtime.streams import Stored
+from services.runtime.tasks import task_group
 from services.runtime.texts import Texts
 
 logger = structlog.get_logger()
@@ -196,12 +197,10 @@ async def serve(
     broker = await _connect(config.settings, role)
     service = None
     try:
-        async with asyncio.TaskGroup() as tasks:
+        async with task_group() as tasks:
             service = Service(role, config, broker, tasks)
             started(service)
             await service._run(main)
-    except ExceptionGroup as group:
-        raise group.exceptions[0] from None
     finally:
         if service:
             await service.announce(leaving=True)

@@ -30,8 +30,7 @@ def delivering(state: State, repo: str) -> list[Ticket]:
 
 
 def open_pull(ticket: Ticket) -> Place | None:
-    is_open = ticket.pull is not None and ticket.pull.state == "open"
-    return Place(ticket.repo, ticket.pull.number) if ticket.pull and is_open else None
+    return Place(ticket.repo, ticket.open_pull.number) if ticket.open_pull else None
 
 
 async def read_checked(talk: Conversation, seen: Checked) -> list[Incoming]:
