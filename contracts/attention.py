@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Literal, get_args
 
 from contracts import ids
-from contracts.dispatches import UNDER_WAY, Stage, Why
+from contracts.dispatches import OVER_BUDGET, UNDER_WAY, Stage, Why
 from contracts.effects import Post
 from contracts.envelope import TextId, Value
 from contracts.oversight import Order, Parked
@@ -17,7 +17,6 @@ Kind = Literal[
 ]
 _PRESSING_FIRST: tuple[Kind, ...] = get_args(Kind)
 _TICKET_ORDERS: tuple[Order, ...] = ("continue", "release", "retry", "move", "urgent", "stop")
-_WAITS_FOR_MONEY = ("budget", "day_budget")
 
 
 class Need(Value, frozen=True, kw_only=True):
@@ -173,13 +172,13 @@ def _refusal(state: State, ticket: Ticket, order: Order) -> str:
     match order:
         case "stop" | "urgent" | "move" if ticket.ended:
             return f"{name} is already {ticket.stage}."
-        case "continue" if ticket.why not in _WAITS_FOR_MONEY:
+        case "continue" if ticket.why not in OVER_BUDGET:
             return f"{name} is {ticket.stage}, not held by a budget: nothing is to be extended."
         case "release" if ticket.why != "protected":
             return f"{name} waits for no release of protected paths."
         case "dismiss":
             return f"{name} is a ticket: end it with `superagent stop {name}`."
-        case "retry" if ticket.why in _WAITS_FOR_MONEY:
+        case "retry" if ticket.why in OVER_BUDGET:
             return f"{name} is held by a budget: extend it with `superagent continue {name}`."
         case "retry" if ticket.why == "protected":
             return f"{name} changes protected paths: allow it with `superagent release {name}`."

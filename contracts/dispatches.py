@@ -33,6 +33,7 @@ Why = Literal[
     "recalled",
     "person",
 ]
+OVER_BUDGET: frozenset[Why] = frozenset({"budget", "day_budget"})
 
 NoticeName = Literal[
     "ci_failed",

@@ -1,7 +1,7 @@
 """What people's messages and commands, and the watchdog's word, do to a ticket."""
 
 from contracts.decisions import Delivery
-from contracts.dispatches import UNDER_WAY
+from contracts.dispatches import OVER_BUDGET, UNDER_WAY
 from contracts.oversight import Commanded, Escalated
 from contracts.phrases import Phrase, phrase
 from contracts.policy import Standing
@@ -23,7 +23,7 @@ def on_delivery(plan: Plan, trigger: Trigger, delivery: Delivery, standing: Stan
     ticket = plan.ticket
     match delivery.role:
         case "request" | "follow_up":
-            if ticket.why in ("budget", "day_budget") and trigger.addressed == "agent":
+            if ticket.why in OVER_BUDGET and trigger.addressed == "agent":
                 plan.post(trigger, "answer", lead=_where_it_stands(plan))
             if ticket.red_heads:
                 plan.record(red_heads=())
@@ -79,7 +79,7 @@ def _post_status(plan: Plan, trigger: Trigger) -> None:
 
 def _where_it_stands(plan: Plan) -> Phrase:
     ticket = plan.ticket
-    key = ticket.why if ticket.why in ("budget", "day_budget") else f"stage_{ticket.stage}"
+    key = ticket.why if ticket.why in OVER_BUDGET else f"stage_{ticket.stage}"
     return phrase(key, ticket=ticket.id)
 
 
@@ -93,7 +93,7 @@ def _obey(plan: Plan, order: str) -> Phrase | None:
             plan.record(urgent=True)
         case "release" if ticket.why == "protected":
             publish_again(plan, released=True)
-        case "continue" if ticket.why in ("budget", "day_budget"):
+        case "continue" if ticket.why in OVER_BUDGET:
             plan.record(extends=ticket.why)
             plan.move("queued")
         case "retry" | "continue":
@@ -105,7 +105,7 @@ def _obey(plan: Plan, order: str) -> Phrase | None:
 
 def _retry(plan: Plan) -> Phrase | None:
     ticket, policy = plan.ticket, plan.moment.policy
-    if ticket.stage in UNDER_WAY or ticket.why in ("budget", "day_budget", "protected"):
+    if ticket.stage in UNDER_WAY or ticket.why in (*OVER_BUDGET, "protected"):
         return _where_it_stands(plan)
     if ticket.ended and not ticket.mandate_stands(policy):
         return phrase("mandate_lapsed", ticket=ticket.id)

@@ -3,7 +3,7 @@
 from msgspec.structs import replace
 
 from contracts import ids, walls
-from contracts.dispatches import Stage, Why
+from contracts.dispatches import OVER_BUDGET, Stage, Why
 from contracts.effects import Publish, Purpose, Settled
 from contracts.phrases import Phrase, phrase
 from contracts.steps import Change, Fault, Reported, Touched
@@ -106,7 +106,7 @@ def _is_worth_speaking_unasked(ticket: Ticket, report: Reported) -> bool:
 
 def _on_fault(plan: Plan, report: Reported, fault: Fault) -> None:
     lead = phrase(fault, ticket=plan.ticket.id)
-    if fault in ("budget", "day_budget"):
+    if fault in OVER_BUDGET:
         plan.halt("held", fault)
         plan.tell("problem", lead=lead)
     else:

@@ -3,7 +3,7 @@
 from typing import Literal
 
 from contracts.decisions import Decided, Deferred, Delivered, Filtered
-from contracts.dispatches import UNDER_WAY, Dispatched
+from contracts.dispatches import OVER_BUDGET, UNDER_WAY, Dispatched
 from contracts.effects import FINAL, Post, Settled
 from contracts.envelope import Event
 from contracts.state import State
@@ -11,8 +11,6 @@ from contracts.tickets import Ticket
 
 Ending = Literal["answered", "unanswered", "stuck"]
 """`unanswered`: it was judged to need nothing. `stuck`: it goes no further without a person."""
-
-_WAKES_FOR_NO_MESSAGE = ("budget", "day_budget")
 
 
 class Wait:
@@ -75,5 +73,5 @@ class Wait:
 def _goes_on(ticket: Ticket) -> bool:
     if ticket.stage in UNDER_WAY:
         return True
-    listens = ticket.why not in _WAKES_FOR_NO_MESSAGE
+    listens = ticket.why not in OVER_BUDGET
     return listens and any(each.number > ticket.seen for each in ticket.asks())
