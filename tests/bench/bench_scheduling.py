@@ -14,7 +14,7 @@ from tests.bench.scheduling.workload import a_morning, quick_rounds
 
 PACE = 180
 RUSH = 10
-RUSH_PACE = 45
+RUSH_PACE = 30
 
 
 async def run_seed(workload, slower):
