@@ -1,8 +1,15 @@
 import pytest
 
+from services.runtime import redaction
 from tests.gitea.people import new_repository
 from tests.gitea.server import serve_gitea
 from tests.standins.model import ScriptedModel
+
+
+@pytest.fixture(autouse=True)
+def own_secrets(monkeypatch):
+    """One test's secret may be another's ordinary word."""
+    monkeypatch.setattr(redaction, "_known", list(redaction._known))
 
 
 @pytest.fixture

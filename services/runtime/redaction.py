@@ -14,7 +14,7 @@ REDACTED = "[redacted]"
 SHORTEST_SECRET = 8
 """Anything shorter would match ordinary words."""
 
-_SECRET_NAME = re.compile(r"(^|_)(TOKEN|SECRET|PASSWORD|PRIVATE_KEY|(ENCRYPT|ACCESS)_KEY)$")
+_SECRET_NAME = re.compile(r"(^|_)(TOKEN|SECRET|PASSW(OR)?D|(PRIVATE|ENCRYPT|ACCESS|SECRET)_KEY)$")
 _PEM_BODY = r"(?:[A-Za-z0-9+/=:,\s]|-(?!-)|\\[rn])"
 
 # Each is tried only on texts that hold its literal start, which is many times faster than

@@ -67,7 +67,10 @@ class Service:
 
     def spawn(self, work: Coroutine[Any, Any, Any]) -> asyncio.Task[Any]:
         """Runs beside the role until that ends. If it raises, the service ends."""
-        task = self._tasks.create_task(work)
+        try:
+            task = self._tasks.create_task(work)
+        except RuntimeError:  # A message came in while the service was ending.
+            (task := asyncio.create_task(work)).cancel()
         self._running.add(task)
         task.add_done_callback(self._running.discard)
         return task
