@@ -37,6 +37,7 @@ class Shelf:
     def __init__(self, connection: Connection, walls: Walls | None) -> None:
         self.connection = connection
         self.walls = walls
+        self._filed: dict[str, Filed] = {}
 
     def rows(self, sql: str, *parameters: object) -> list[Row]:
         """Not held to the walls."""
@@ -88,11 +89,13 @@ class Shelf:
         return bool(self.triggers("thread", [thread], "LIMIT 1"))
 
     def tickets(self, ticket_ids: Iterable[str | None]) -> list[Filed]:
-        if not (wanted := list(filter(None, set(ticket_ids)))):
-            return []
-        condition, parameters = among("id", wanted)
-        rows = self.rows(f"FROM store.tickets WHERE {condition}", *parameters)
-        filed = (Filed(_decode_ticket(r["state"]), r) for r in sorted(rows, key=lambda r: r["seq"]))
+        wanted = {each for each in ticket_ids if each}
+        if unread := list(wanted - self._filed.keys()):
+            condition, parameters = among("id", unread)
+            for row in self.rows(f"FROM store.tickets WHERE {condition}", *parameters):
+                self._filed[row["id"]] = Filed(_decode_ticket(row["state"]), row)
+        found = (self._filed[each] for each in wanted & self._filed.keys())
+        filed = sorted(found, key=lambda each: each.row["seq"])
         return [each for each in filed if not self.walls or self.walls.reads_ticket(each.ticket)]
 
     def ticket_links(
