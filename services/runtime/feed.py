@@ -5,6 +5,7 @@ consumer takes ten seconds to notice a restart. So this keeps one long pull open
 """
 
 import asyncio
+import time
 from collections.abc import AsyncGenerator
 from contextlib import aclosing, suppress
 
@@ -18,11 +19,20 @@ from services.runtime.connection import CONNECTION_LOST, BrokerDown
 from services.runtime.streams import MAX_PAYLOAD_BYTES, Stored, fetch
 
 _PULL_MESSAGES = 2_000
-_PULL_SECONDS = 2
+_HEARTBEAT_SECONDS = 2
+_SILENT_SECONDS = _HEARTBEAT_SECONDS + 1
+# NATS 2.9 drops a pull without a word if a message comes just as it expires, so the next is sent
+# well before then.
+_RENEW_SECONDS = 50
 _PULL = msgspec.json.encode(
-    {"batch": _PULL_MESSAGES, "max_bytes": 2 * MAX_PAYLOAD_BYTES, "expires": _PULL_SECONDS * 10**9}
+    {
+        "batch": _PULL_MESSAGES,
+        "max_bytes": 2 * MAX_PAYLOAD_BYTES,
+        "expires": (_RENEW_SECONDS + 10) * 10**9,
+        "idle_heartbeat": _HEARTBEAT_SECONDS * 10**9,
+    }
 )
-_PULL_ENDED = ("408", "409")
+_HEARTBEAT, _EXPIRED, _FULL = "100", "408", "409"
 
 
 async def follow(
@@ -56,7 +66,7 @@ async def read(connection: Client, stream: str, after: int = 0) -> AsyncGenerato
 async def _until_broken(
     connection: Client, stream: str, after: int
 ) -> AsyncGenerator[list[Stored], None]:
-    consumer = await connection.jetstream(timeout=_PULL_SECONDS + 1).add_consumer(
+    consumer = await connection.jetstream(timeout=_SILENT_SECONDS).add_consumer(
         stream,
         deliver_policy=api.DeliverPolicy.BY_START_SEQUENCE,
         opt_start_seq=after + 1,
@@ -76,10 +86,10 @@ async def _until_broken(
     pull_subject = f"$JS.API.CONSUMER.MSG.NEXT.{stream}.{consumer.name}"
     subscription = await connection.subscribe(inbox, cb=receive)
     try:
-        delivered, wanted = 0, _PULL_MESSAGES
+        delivered, wanted, pulled = 0, _PULL_MESSAGES, time.monotonic()
         await connection.publish(pull_subject, _PULL, reply=inbox)
         while True:
-            async with asyncio.timeout(_PULL_SECONDS + 1):
+            async with asyncio.timeout(_SILENT_SECONDS):
                 await has_arrived.wait()
             has_arrived.clear()
             batch = []
@@ -91,13 +101,13 @@ async def _until_broken(
                     if delivery != delivered:
                         return
                     batch.append(Stored(seq, message.subject, message.data))
-                elif (message.headers or {}).get("Status") in _PULL_ENDED:
+                elif (status := (message.headers or {}).get("Status")) == _FULL:
                     wanted = 0
-                else:
+                elif status not in (_HEARTBEAT, _EXPIRED):
                     return
             arrived.clear()
-            if wanted <= 0:
-                wanted = _PULL_MESSAGES
+            if wanted <= 0 or time.monotonic() - pulled > _RENEW_SECONDS:
+                wanted, pulled = _PULL_MESSAGES, time.monotonic()
                 await connection.publish(pull_subject, _PULL, reply=inbox)
             if batch:
                 yield batch
