@@ -61,6 +61,8 @@ async def test_one_ticket_goes_from_a_wish_in_chat_through_review_to_its_merge(
         await system.until(lambda: model.asked("worker"))
 
         await feishu.say(direct, team.mia, "What is our licence?")
+        # Assessed together, one of the two would get a second look as the other's possible twin.
+        await system.until(lambda: system.stage("T-2"))
         repo.open_issue("alice", "Docs", "@superagent add a readme")
         assert [each.text for each in await feishu.replies(direct)] == ["It is MIT."]
         await system.until(lambda: repo.pulls)
