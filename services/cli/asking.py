@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, TypeVar
 from nats.aio.client import Client
 
 from contracts.cards import Card, Hit, Query, Recall, Rows, Search
-from services.admin.broker import borrowed_broker
+from services.admin.broker.access import borrowed_broker
 from services.cli import options
 from services.cli.printing import print_note, progress_bar
 from services.runtime import recall as projector

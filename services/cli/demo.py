@@ -24,7 +24,7 @@ async def demo(*, once: bool = False) -> int:
     once
         End after the sample request: with status 0 if a checked fix was delivered.
     """
-    from services.admin.stopping import until_signalled
+    from services.admin.hosting.stopping import until_signalled
     from services.runtime import logs
 
     logs.configure(quiet=True)
@@ -35,7 +35,7 @@ async def demo(*, once: bool = False) -> int:
 async def _run(once: bool) -> int:
     from services.admin.demo.stage import REQUEST, staged
     from services.admin.demo.story import scenes
-    from services.admin.up import running
+    from services.admin.hosting.up import running
     from services.sources.local.say import say
 
     is_invited = False

@@ -6,7 +6,7 @@ from services.cli.printing import print_json, print_line, print_table
 
 def credentials(*, json: options.Json = False) -> None:
     """Run it again after changing a secret, a model or a source. Passwords are kept."""
-    from services.admin import outside
+    from services.admin.broker import outside
     from services.runtime.connection import outside_folder
 
     settings = options.configuration().settings

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 from contracts.excerpts import first_words
 from contracts.problems import Problem
-from services.admin import evaluation, rehearsal
-from services.admin.broker import borrowed_broker
-from services.admin.evaluation import Result
-from services.admin.routing_cases import shipped_cases
+from services.admin.broker.access import borrowed_broker
+from services.admin.judging import evaluation, rehearsal
+from services.admin.judging.evaluation import Result
+from services.admin.judging.routing_cases import shipped_cases
 from services.cli.options import Json, configuration
 from services.cli.printing import print_json, print_line, print_note, print_table
 from services.sources.policy import build

@@ -31,7 +31,7 @@ async def log(
     follow
         Go on printing events as they happen. With --json, one object a line.
     """
-    from services.admin.broker import borrowed_broker
+    from services.admin.broker.access import borrowed_broker
     from services.runtime import history, streams
     from services.runtime.connection import connected
     from services.runtime.texts import Texts

@@ -16,7 +16,7 @@ async def backup(path: Path, /, *, json: Json = False) -> None:
         A new file. It holds the log and its texts, but no credentials and no configuration.
     """
     from services.admin.backup import back_up
-    from services.admin.broker import borrowed_broker
+    from services.admin.broker.access import borrowed_broker
 
     async with borrowed_broker(options.configuration().settings) as connection:
         with byte_counter("Backing up") as progress:
@@ -35,7 +35,7 @@ async def restore(path: Path, /, *, json: Json = False) -> None:
         A file from `superagent backup`.
     """
     from services.admin import backup
-    from services.admin.broker import borrowed_broker, declare_outside
+    from services.admin.broker.access import borrowed_broker, declare_outside
 
     settings = options.configuration().settings
     async with borrowed_broker(settings) as connection:
@@ -64,7 +64,7 @@ async def erase(
         Do not ask first.
     """
     from services.admin import erasing
-    from services.admin.broker import borrowed_broker
+    from services.admin.broker.access import borrowed_broker
     from services.cli.asking import apply_erasures
 
     settings = options.configuration().settings

@@ -93,7 +93,7 @@ def _print_card(card: Card) -> None:
 async def _print_request(card: Card) -> None:
     import msgspec
 
-    from services.admin.broker import borrowed_broker
+    from services.admin.broker.access import borrowed_broker
     from services.runtime.texts import Texts
 
     requests = [link.id for link in card.links if link.relation == "model request"]

@@ -89,7 +89,7 @@ async def resume(*, json: Json = False) -> None:
 
 async def _give(order: "Order", target: str = "", argument: str = "", *, json: bool) -> None:
     from contracts import ids
-    from services.admin.broker import borrowed_broker
+    from services.admin.broker.access import borrowed_broker
     from services.runtime import streams
     from services.runtime.log import Log
     from services.runtime.orders import give_order
@@ -133,7 +133,7 @@ async def _check(
 
 
 async def _check_runner(connection: "Client", settings: "Settings", name: str) -> None:
-    from services.admin.credentials import issued_to_runners
+    from services.admin.broker.credentials import issued_to_runners
     from services.admin.roll_call import roll_call
 
     if name not in (known := set(issued_to_runners(settings))):

@@ -64,7 +64,7 @@ async def replay(
 
 
 async def _rebuild(json: bool) -> None:
-    from services.admin.broker import borrowed_broker
+    from services.admin.broker.access import borrowed_broker
     from services.cli.asking import keeps_projections
     from services.runtime import streams
     from services.runtime.recall import ProjectorDown, ask
@@ -99,7 +99,7 @@ async def _show_past(until: str, json: bool) -> None:
     from contracts import attention
     from contracts.evolve import evolve
     from contracts.state import State
-    from services.admin.broker import borrowed_broker
+    from services.admin.broker.access import borrowed_broker
     from services.runtime import history, streams
 
     state, seq, then = State(), 0, 0.0

@@ -20,7 +20,7 @@ async def add(name: str, /, *, address: str | None = None, json: options.Json = 
         This machine as the runner reaches it, HOST or HOST:PORT. Otherwise its host name.
         For a cluster, each node's, with commas between.
     """
-    from services.admin import runners
+    from services.admin.broker import runners
     from services.runtime.connection import PASSWORD_ENV
 
     issued = await runners.add(options.configuration(), name, address, Path.cwd())
@@ -35,7 +35,7 @@ async def add(name: str, /, *, address: str | None = None, json: options.Json = 
 @app.command(name="list", sort_key=1)
 async def list_all(*, json: options.Json = False) -> None:
     """Show the runners that have a credential."""
-    from services.admin import runners
+    from services.admin.broker import runners
 
     listed = await runners.listed(options.configuration().settings)
     if json:
@@ -50,7 +50,7 @@ async def list_all(*, json: options.Json = False) -> None:
 @app.command(sort_key=2)
 async def revoke(name: str, /) -> None:
     """End a runner's credential, and disconnect it."""
-    from services.admin import runners
+    from services.admin.broker import runners
 
     await runners.revoke(options.configuration().settings, name)
     print_line(f"{name} is revoked. Its tickets wait until they are moved to another runner.")

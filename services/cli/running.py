@@ -20,14 +20,15 @@ async def up(*, without: list[ServiceRole] | None = None) -> int | None:
     without
         A service to leave out, because it runs elsewhere. May be given more than once.
     """
-    from services.admin.stopping import until_signalled
+    from services.admin.hosting.stopping import until_signalled
     from services.runtime import logs
 
     config = options.configuration()
     logs.configure()
 
     async def run() -> int:
-        from services.admin.up import ChildFailed, running
+        from services.admin.hosting.supervisor import ChildFailed
+        from services.admin.hosting.up import running
         from services.runtime.panel_link import own_link
 
         roles = [role for role in SERVICES if role not in (without or ())]
@@ -72,9 +73,9 @@ async def serve(
         sys.modules["aiohttp"] = None  # type: ignore[assignment]
 
     from services.admin.environment import open_with_secrets
-    from services.admin.roles import run_role
-    from services.admin.serving import serve_alone
-    from services.admin.stopping import until_signalled
+    from services.admin.hosting.roles import run_role
+    from services.admin.hosting.serving import serve_alone
+    from services.admin.hosting.stopping import until_signalled
     from services.runtime import logs
 
     config = open_with_secrets(
@@ -85,7 +86,7 @@ async def serve(
     logs.configure()
 
     async def run_broker() -> None:
-        from services.admin.up import broker_for
+        from services.admin.hosting.up import broker_for
 
         async with broker_for(config.settings):
             print_note("The broker is ready.")
@@ -93,7 +94,7 @@ async def serve(
                 await asyncio.Event().wait()
 
     async def run_replica() -> None:
-        from services.admin.replicas import under_a_free_name
+        from services.admin.hosting.replicas import under_a_free_name
 
         async with under_a_free_name(config) as named:
             await serve_alone("runner", named, print_note, metrics, pulse)
@@ -101,7 +102,7 @@ async def serve(
     if role == "broker":
         await until_signalled(run_broker())
     elif role == "upkeep":
-        from services.admin.upkeep import keep_up
+        from services.admin.hosting.upkeep import keep_up
 
         await until_signalled(keep_up(config, print_note, pulse))
     elif replica:

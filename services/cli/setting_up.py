@@ -60,7 +60,7 @@ async def init(
     force
         Replace an existing configuration.
     """
-    from services.admin.doctor import examine
+    from services.admin.doctor.checks import examine
     from services.admin.init.answers import Answers
     from services.admin.init.steps import initialise
     from services.runtime.config import FILE_NAME, find
@@ -99,7 +99,7 @@ async def doctor(*, build: bool = False, json: options.Json = False) -> int:
     build
         Also run each repository's `setup` and `verify` in the sandbox, however long they take.
     """
-    from services.admin.doctor import examine
+    from services.admin.doctor.checks import examine
 
     findings = examine(options.configuration(), building=build)
     if json:

@@ -63,7 +63,7 @@ async def _overview(connection: "Client") -> dict[str, Any] | Problem:
 
 
 async def _health(connection: "Client", settings: "Settings") -> dict[str, Any]:
-    from services.admin.credentials import issued_to_runners
+    from services.admin.broker.credentials import issued_to_runners
     from services.admin.roll_call import roll_call
 
     alive = await roll_call(connection, lambda heard: {p.role for p in heard} >= set(SERVICES))

@@ -3,7 +3,7 @@
 from contracts.cards import Rows
 from contracts.problems import Problem
 from services.admin import verifying
-from services.admin.broker import borrowed_broker
+from services.admin.broker.access import borrowed_broker
 from services.cli import asking, options
 from services.cli.printing import print_json, print_line, print_table, progress_bar
 from services.runtime import streams

@@ -6,9 +6,9 @@ from pathlib import Path
 from contracts.excerpts import first_words
 from contracts.problems import Problem
 from contracts.what_if import ASSESSED
-from services.admin import rehearsal
-from services.admin.broker import borrowed_broker
-from services.admin.what_if import Findings, compare, proposed_settings
+from services.admin.broker.access import borrowed_broker
+from services.admin.judging import rehearsal
+from services.admin.judging.what_if import Findings, compare, proposed_settings
 from services.cli.options import configuration
 from services.cli.printing import agrees, print_json, print_line, print_note, print_table
 from services.runtime.settings import Model

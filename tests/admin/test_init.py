@@ -7,11 +7,11 @@ import pytest
 
 from contracts.problems import Problem
 from services.admin import environment
-from services.admin.doctor import examine
+from services.admin.doctor.checks import examine
+from services.admin.doctor.trial import try_commands
 from services.admin.init import checkout
 from services.admin.init.answers import Answers
 from services.admin.init.steps import initialise
-from services.admin.trial import try_commands
 from services.sources.registry import open_config
 from tests.standins.model import KEY
 from tests.support import processes

@@ -7,7 +7,7 @@ import tomlkit
 
 from contracts.problems import Problem
 from contracts.spending import CallBegun
-from services.admin import credentials, runners
+from services.admin.broker import credentials, runners
 from services.runtime.connection import PASSWORD_ENV, certificate_file, connected, login
 from services.sources.registry import open_config
 from tests.standins.model import ScriptedModel, report, shell

@@ -8,14 +8,14 @@ import psutil
 import pytest
 
 from contracts.problems import Problem
-from services.admin import broker
-from services.admin.children import child
-from services.admin.nats_server import (
+from services.admin.broker import access
+from services.admin.broker.nats_server import (
     SYNCS_ITSELF_FROM,
     server_configuration,
     server_program,
     server_version,
 )
+from services.admin.hosting.children import child
 from services.runtime.connection import broker_folder
 from services.runtime.log import Log
 from services.runtime.orders import give_order
@@ -127,9 +127,9 @@ def test_a_missing_configuration_points_to_init(tmp_path):
 
 async def test_commands_work_on_the_log_of_a_stopped_system(tmp_path):
     settings = open_config(write_config(tmp_path, {})).settings
-    async with broker.borrowed_broker(settings) as connection:
+    async with access.borrowed_broker(settings) as connection:
         order = await give_order(Log(connection, "operator"), "pause")
-    async with broker.borrowed_broker(settings) as connection:
+    async with access.borrowed_broker(settings) as connection:
         assert (await Log(connection, "operator").find(order.id)).order == "pause"
 
 
@@ -154,7 +154,7 @@ async def test_an_event_reaches_the_disk_without_waiting_for_the_brokers_own_syn
         return len(re.findall(rf"sync\(\d+<{block}>", trace.read_text()))
 
     with started(config, "serve", "broker", prefix=strace):
-        async with broker.borrowed_broker(settings) as connection:
+        async with access.borrowed_broker(settings) as connection:
             for _ in range(2):
                 before = syncs()
                 await give_order(Log(connection, "operator"), "pause")

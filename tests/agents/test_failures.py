@@ -9,7 +9,7 @@ from contracts import runner as wire
 from contracts.oversight import Escalated
 from contracts.spending import CallEnded
 from contracts.steps import Compacted, Launched
-from services.admin.doctor import examine
+from services.admin.doctor.checks import examine
 from services.executor.agents import endings, session
 from services.sources.registry import open_config
 from tests.agents.rig import (
@@ -129,7 +129,7 @@ async def test_doctor_has_each_agent_open_a_session(tmp_path, building):
 
 
 def test_the_protocols_library_is_loaded_only_for_an_agent():
-    imports = "import sys, services.executor.service, services.admin.doctor"
+    imports = "import sys, services.executor.service, services.admin.doctor.checks"
     subprocess.run(
         [sys.executable, "-c", f"{imports}; assert 'acp' not in sys.modules"], cwd=ROOT, check=True
     )

@@ -6,7 +6,7 @@ import time
 
 import uvloop
 
-from services.admin.broker import embedded_broker
+from services.admin.broker.access import embedded_broker
 from services.runtime.glance import current_state
 from services.sources.registry import open_config
 from tests.bench.history import SECONDS_AN_EVENT, History

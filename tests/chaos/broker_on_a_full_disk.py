@@ -4,7 +4,7 @@ import asyncio
 import sys
 from pathlib import Path
 
-from services.admin import broker
+from services.admin.broker import access, embedded
 from services.runtime import feed, streams
 from services.runtime.connection import connected
 from services.runtime.settings import Settings
@@ -14,11 +14,11 @@ TEXT = b"longer than what is left of a page " * 1_000
 
 
 async def main(folder):
-    broker._SECONDS_BETWEEN_PROBES, broker._SECONDS_TO_ANSWER_A_PROBE = 0.2, 1
+    embedded._SECONDS_BETWEEN_PROBES, embedded._SECONDS_TO_ANSWER_A_PROBE = 0.2, 1
     settings = Settings(state_dir=str(folder / "state"))
     async with (
         asyncio.timeout(150),
-        broker.embedded_broker(settings) as embedded,
+        access.embedded_broker(settings) as broker,
         connected(settings, lasting=True) as connection,
     ):
         await streams.create(connection, "text.o.1", TEXT)
@@ -28,8 +28,8 @@ async def main(folder):
         await storing
 
         async with disk.full(folder):
-            (killed := embedded.process).kill()
-            while embedded.process is killed:
+            (killed := broker.process).kill()
+            while broker.process is killed:
                 await asyncio.sleep(0.02)
             await streams.last_sequence(connection, streams.TEXTS)
         await streams.create(connection, "text.o.3", TEXT)

@@ -5,7 +5,7 @@ from contextlib import suppress
 
 import psutil
 
-from services.admin.broker import declare_outside
+from services.admin.broker.access import declare_outside
 from services.runtime.connection import connected
 
 

@@ -19,7 +19,7 @@ from pathlib import Path
 
 import pytest
 
-from services.admin.nats_server import server_program
+from services.admin.broker.nats_server import server_program
 from tests.support.cluster import fit_to_installed_server, own_addresses
 from tests.support.processes import COMMAND, ROOT, wait_until
 

@@ -5,8 +5,8 @@ import asyncio
 from contracts import ids
 from contracts.effects import Publish
 from contracts.steps import Began, JobEnded, Replied
-from services.admin.credentials import password
-from services.admin.roles import run_role
+from services.admin.broker.credentials import password
+from services.admin.hosting.roles import run_role
 from services.runtime.connection import runner_user
 from services.sources.registry import open_config
 from tests.executor.rig import FIX, VERIFY, a_sleep, living, working_without_recall

@@ -7,8 +7,8 @@ from contextlib import asynccontextmanager
 from playwright.async_api import async_playwright, expect
 
 from contracts.decisions import Decided
-from services.admin import credentials
-from services.admin.roles import run_role
+from services.admin.broker import credentials
+from services.admin.hosting.roles import run_role
 from services.runtime.connection import runner_user
 from services.runtime.panel_link import known_token
 from services.runtime.settings import Settings

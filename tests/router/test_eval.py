@@ -6,7 +6,7 @@ from collections import Counter
 import pytest
 
 from contracts.problems import Problem
-from services.admin.routing_cases import shipped_cases
+from services.admin.judging.routing_cases import shipped_cases
 from services.cli import options
 from services.cli.evaluating import evaluate
 from services.router import choices

@@ -10,7 +10,7 @@ from contracts.evolve import evolve
 from contracts.problems import Problem
 from contracts.state import State
 from contracts.what_if import differences
-from services.admin.what_if import proposed_settings
+from services.admin.judging.what_if import proposed_settings
 from services.cli import options
 from services.cli.what_if import what_if
 from services.router.choices import Choice

@@ -17,8 +17,8 @@ from contextlib import ExitStack, contextmanager, suppress
 
 import httpx
 
-from services.admin import outside
-from services.admin.nats_server import SYNCS_ITSELF_FROM, server_program, server_version
+from services.admin.broker import outside
+from services.admin.broker.nats_server import SYNCS_ITSELF_FROM, server_program, server_version
 from services.runtime.connection import outside_folder
 from services.runtime.settings import Broker, Settings
 from tests.support import engine

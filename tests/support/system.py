@@ -13,8 +13,8 @@ import tomlkit
 
 from contracts.effects import Post, Settled
 from contracts.phrases import frame
-from services.admin.broker import declare_outside, embedded_broker
-from services.admin.roles import run_role
+from services.admin.broker.access import declare_outside, embedded_broker
+from services.admin.hosting.roles import run_role
 from services.runtime.connection import connected
 from services.runtime.log import Log
 from services.runtime.orders import give_order

@@ -13,8 +13,8 @@ import tomlkit
 
 from contracts.problems import Problem
 from services.admin import state_folder
+from services.admin.broker.nats_server import server_program
 from services.admin.demo import scripted
-from services.admin.nats_server import server_program
 from services.admin.providers import Provider, provider_with_a_key
 from services.runner import disk
 from services.runner.check import check_walls

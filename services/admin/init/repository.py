@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from contracts.problems import Problem
-from services.admin.doctor import base_branch
+from services.admin.doctor.checks import base_branch
 from services.admin.init import checkout
 from services.admin.init.answers import Answers
 from services.sources.protocol import Remote

@@ -7,7 +7,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from contracts import ids
-from services.admin import permissions, replicas
+from services.admin.broker import permissions
+from services.admin.hosting import replicas
 from services.admin.state_folder import write_private
 from services.runtime.connection import (
     broker_folder,

@@ -14,8 +14,8 @@ from contracts.gate import Assess
 from contracts.policy import Policy, Wording
 from contracts.problems import Problem
 from contracts.what_if import ASSESSED, Difference, differences
-from services.admin import rehearsal
-from services.admin.rehearsal import Scene
+from services.admin.judging import rehearsal
+from services.admin.judging.rehearsal import Scene
 from services.router.assessment import Judgement
 from services.runtime import config, history
 from services.runtime.settings import Settings

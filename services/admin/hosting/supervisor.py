@@ -1,10 +1,10 @@
-"""Everything on one machine: the broker, the roles of this process, and the two children."""
+"""Keeps the roles of `up` running, as tasks and as children, and tells their problems."""
 
 import asyncio
 import os
 import sys
-from collections.abc import AsyncIterator, Callable, Coroutine, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from collections.abc import Callable, Coroutine, Sequence
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -13,85 +13,28 @@ from nats.aio.client import Client
 from contracts.envelope import Role
 from contracts.presence import Presence
 from contracts.problems import Problem
-from services.admin import environment, state_folder
-from services.admin.broker import declare_outside, embedded_broker
-from services.admin.children import child
-from services.admin.metrics import Metrics
-from services.admin.restarts import Killed, keep_running
-from services.admin.roles import main_of, run_role
-from services.admin.upkeep import keep_expiring
-from services.runtime import model_provider, snapshots
+from services.admin import environment
+from services.admin.hosting.children import child
+from services.admin.hosting.metrics import Metrics
+from services.admin.hosting.restarts import Killed, keep_running
+from services.admin.hosting.roles import run_role
+from services.admin.hosting.upkeep import keep_expiring
+from services.runtime import snapshots
 from services.runtime.config import Config
-from services.runtime.connection import connected
 from services.runtime.reader import Reader
 from services.runtime.roster import Roster
-from services.runtime.settings import Settings
-from services.runtime.tasks import task_group
 
 # The runner must hold no other role's secrets, and the watchdog must outlive a stuck loop.
 CHILDREN: tuple[Role, ...] = ("runner", "watchdog")
-_SECONDS_FOR_A_KILLED_TWIN_TO_GO = 1.5
 _SECONDS_BETWEEN_LOOKS = 0.5
 _SECONDS_FOR_A_USUAL_START = 20
-_SECONDS_FOR_A_USUAL_BROKER_START = 0.3
 
 
 class ChildFailed(Problem):
     """The child has already printed why."""
 
 
-@asynccontextmanager
-async def broker_for(settings: Settings) -> AsyncIterator[Client]:
-    """Starts the embedded broker or reaches the outside one, as the directory's only owner."""
-    state_folder.prepare(settings)
-    taken = Problem(
-        f"superagent is already running on {settings.state}: stop it, or change `state_dir`."
-    )
-    async with AsyncExitStack() as stack:
-        enter = stack.enter_async_context
-        lock = settings.state / "up.lock"
-        await enter(state_folder.locked(lock, _SECONDS_FOR_A_KILLED_TWIN_TO_GO, taken))
-        if not settings.broker.url:
-            await enter(embedded_broker(settings))
-        connection = await enter(connected(settings, lasting=True))
-        if settings.broker.url:
-            await declare_outside(connection, settings)
-        yield connection
-
-
-@asynccontextmanager
-async def running(
-    config: Config, roles: Sequence[Role], tell: Callable[[str], None]
-) -> AsyncIterator[Client]:
-    """Enters once every role is ready. `tell` gets each problem of a service, as it arises."""
-    loading = asyncio.create_task(_load_meanwhile(config.settings, roles))
-    try:
-        async with broker_for(config.settings) as connection, task_group() as tasks:
-            loading.cancel()
-            supervisor = _Supervisor(config, roles, tell)
-            await supervisor.roster.listen(connection)
-            started = [tasks.create_task(work) for work in supervisor.work(connection)]
-            await supervisor.all_ready.wait()
-            yield connection
-            for task in started:
-                task.cancel()
-    finally:
-        loading.cancel()
-
-
-async def _load_meanwhile(settings: Settings, roles: Sequence[Role]) -> None:
-    """The broker takes seconds to open a long log, on one core. This uses the other."""
-    await asyncio.sleep(_SECONDS_FOR_A_USUAL_BROKER_START)
-    next(snapshots.newest_first(snapshots.path_of(settings, "operator").parent, None), None)
-    for role in roles:
-        await asyncio.sleep(0)
-        if role not in CHILDREN:
-            main_of(role)
-    if "router" in roles or "executor" in roles:
-        await model_provider.load()
-
-
-class _Supervisor:
+class Supervisor:
     def __init__(self, config: Config, roles: Sequence[Role], tell: Callable[[str], None]) -> None:
         self.roster = Roster(self._look)
         self.all_ready = asyncio.Event()

@@ -12,7 +12,7 @@ from contracts.events import AnyEvent
 from contracts.presence import Presence
 from contracts.spending import CallEnded
 from contracts.state import State
-from services.admin.restarts import restarts
+from services.admin.hosting.restarts import restarts
 from services.runtime.http import listen, serve_http
 from services.runtime.service import Service
 from services.runtime.streams import Stored

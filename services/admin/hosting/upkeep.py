@@ -8,9 +8,9 @@ from pathlib import Path
 
 from contracts.state import SECONDS_A_DAY
 from services.admin import state_folder
-from services.admin.broker import declare_outside
-from services.admin.children import child
-from services.admin.pulse import keep_touching
+from services.admin.broker.access import declare_outside
+from services.admin.hosting.children import child
+from services.admin.hosting.pulse import keep_touching
 from services.runtime.config import Config
 from services.runtime.connection import connected
 

@@ -10,7 +10,9 @@ import msgspec
 import tomlkit
 
 from contracts.problems import Problem
-from services.admin import credentials, outside, replicas, state_folder
+from services.admin import state_folder
+from services.admin.broker import credentials, outside
+from services.admin.hosting import replicas
 from services.runtime.config import Config
 from services.runtime.connection import (
     PASSWORD_ENV,

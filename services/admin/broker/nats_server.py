@@ -8,7 +8,7 @@ from functools import cache
 from typing import Any
 
 from contracts.problems import Problem
-from services.admin import credentials
+from services.admin.broker import credentials
 from services.runtime import streams
 from services.runtime.connection import broker_folder
 from services.runtime.settings import Settings

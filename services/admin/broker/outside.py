@@ -9,7 +9,8 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from contracts.problems import Problem
-from services.admin import credentials, environment, permissions, state_folder
+from services.admin import environment, state_folder
+from services.admin.broker import credentials, permissions
 from services.runtime import panel_link, streams
 from services.runtime.connection import PASSWORD_ENV, outside_folder, user_of
 from services.runtime.overrides import CERTIFICATE_ENV

@@ -9,8 +9,9 @@ from nats.aio.client import Client
 
 from contracts.envelope import Role
 from contracts.problems import Problem
-from services.admin import broker, environment, nats_server, outside, state_folder
-from services.admin.trial import try_commands
+from services.admin import environment, state_folder
+from services.admin.broker import access, nats_server, outside
+from services.admin.doctor.trial import try_commands
 from services.runner.check import check_walls
 from services.runtime import model_provider, models
 from services.runtime.config import Config
@@ -94,9 +95,9 @@ async def _broker(settings: Settings) -> str:
     if _is_a_runners_machine(settings):
         async with connected(settings, "runner"):
             return f"{settings.broker.url} accepts the runner {settings.runner.name}."
-    async with broker.borrowed_broker(settings) as connection:
+    async with access.borrowed_broker(settings) as connection:
         if settings.broker.url:
-            await broker.declare_outside(connection, settings)
+            await access.declare_outside(connection, settings)
         return _durability(settings, connection)
 
 
@@ -168,7 +169,7 @@ def _agent_checks(settings: Settings) -> Iterator[_Check]:
     taken = settings.runner.repos
     repos = [r for r in settings.repos if r.agent and (taken is None or r.name in taken)]
     for repo in {each.agent: each for each in repos}.values():
-        from services.admin import agent_check  # Slow to load, and most teams have no agent.
+        from services.admin.doctor import agent_check  # Slow to load, and most teams have no agent.
 
         yield _one(f"agent of {repo.name}", agent_check.in_an_empty_sandbox(settings, repo))
 

@@ -15,8 +15,8 @@ from contracts.policy import ANY_SCOPE, Access, Mandate, Policy, Scope, Standing
 from contracts.state import State, Unrouted
 from contracts.steps import Reported
 from contracts.triggers import Actor, Audience, Trigger, What
-from services.admin import rehearsal
-from services.admin.evaluation import Case
+from services.admin.judging import rehearsal
+from services.admin.judging.evaluation import Case
 from services.ingest.wording import with_wording
 from services.router.choices import Move
 from services.runtime.settings import Policy as PolicySection

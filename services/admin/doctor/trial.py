@@ -7,7 +7,7 @@ from nats.aio.client import Client
 
 from contracts import runner as wire
 from contracts.problems import Problem
-from services.admin.up import running
+from services.admin.hosting.up import running
 from services.runtime.config import Config
 from services.runtime.connection import BrokerDown, connected
 from services.runtime.hands import Hands, RunnerOffline, RunnerRefused
@@ -54,7 +54,9 @@ async def _try(connection: Client, runner: str, repo: Repo) -> str:
             if not outcome.passed:
                 raise _failed("verify", command, outcome)
         if repo.agent:
-            from services.admin import agent_check  # Slow to load, and most teams have no agent.
+            from services.admin.doctor import (
+                agent_check,  # Slow to load, and most teams have no agent.
+            )
 
             agent = await agent_check.in_a_prepared_directory(hands, repo, prepared.directory)
     finally:

@@ -12,8 +12,8 @@ from contracts.decisions import Decided
 from contracts.envelope import ERASED
 from contracts.oversight import Commanded
 from contracts.policy import Policy, Wording
-from services.admin import rehearsal
-from services.admin.rehearsal import Scene
+from services.admin.judging import rehearsal
+from services.admin.judging.rehearsal import Scene
 from services.router import choices
 from services.router.assessment import Judgement
 from services.runtime import history

@@ -11,9 +11,9 @@ import nats.errors
 from contracts.envelope import Role
 from contracts.problems import Problem
 from services.admin import state_folder
-from services.admin.broker import declare_outside
-from services.admin.pulse import keep_touching
-from services.admin.roles import run_role
+from services.admin.broker.access import declare_outside
+from services.admin.hosting.pulse import keep_touching
+from services.admin.hosting.roles import run_role
 from services.runtime import streams
 from services.runtime.config import Config
 from services.runtime.connection import BrokerDown, connected
@@ -46,7 +46,7 @@ async def serve_alone(
     watchers: list[Callable[[Service], None]] = []
     async with task_group() as tasks:
         if address:
-            from services.admin.metrics import Metrics
+            from services.admin.hosting.metrics import Metrics
 
             metrics = Metrics([role])
             watchers.append(metrics.watch)

@@ -1,0 +1,1 @@
+"""`doctor`: trying a configuration against the real things."""

@@ -1,0 +1,1 @@
+"""Running the services: all together under `up`, or one alone."""

@@ -1,0 +1,73 @@
+"""Everything on one machine: the broker, the roles of this process, and the two children."""
+
+import asyncio
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager
+
+from nats.aio.client import Client
+
+from contracts.envelope import Role
+from contracts.problems import Problem
+from services.admin import state_folder
+from services.admin.broker.access import declare_outside, embedded_broker
+from services.admin.hosting.roles import main_of
+from services.admin.hosting.supervisor import CHILDREN, Supervisor
+from services.runtime import model_provider, snapshots
+from services.runtime.config import Config
+from services.runtime.connection import connected
+from services.runtime.settings import Settings
+from services.runtime.tasks import task_group
+
+_SECONDS_FOR_A_KILLED_TWIN_TO_GO = 1.5
+_SECONDS_FOR_A_USUAL_BROKER_START = 0.3
+
+
+@asynccontextmanager
+async def broker_for(settings: Settings) -> AsyncIterator[Client]:
+    """Starts the embedded broker or reaches the outside one, as the directory's only owner."""
+    state_folder.prepare(settings)
+    taken = Problem(
+        f"superagent is already running on {settings.state}: stop it, or change `state_dir`."
+    )
+    async with AsyncExitStack() as stack:
+        enter = stack.enter_async_context
+        lock = settings.state / "up.lock"
+        await enter(state_folder.locked(lock, _SECONDS_FOR_A_KILLED_TWIN_TO_GO, taken))
+        if not settings.broker.url:
+            await enter(embedded_broker(settings))
+        connection = await enter(connected(settings, lasting=True))
+        if settings.broker.url:
+            await declare_outside(connection, settings)
+        yield connection
+
+
+@asynccontextmanager
+async def running(
+    config: Config, roles: Sequence[Role], tell: Callable[[str], None]
+) -> AsyncIterator[Client]:
+    """Enters once every role is ready. `tell` gets each problem of a service, as it arises."""
+    loading = asyncio.create_task(_load_meanwhile(config.settings, roles))
+    try:
+        async with broker_for(config.settings) as connection, task_group() as tasks:
+            loading.cancel()
+            supervisor = Supervisor(config, roles, tell)
+            await supervisor.roster.listen(connection)
+            started = [tasks.create_task(work) for work in supervisor.work(connection)]
+            await supervisor.all_ready.wait()
+            yield connection
+            for task in started:
+                task.cancel()
+    finally:
+        loading.cancel()
+
+
+async def _load_meanwhile(settings: Settings, roles: Sequence[Role]) -> None:
+    """The broker takes seconds to open a long log, on one core. This uses the other."""
+    await asyncio.sleep(_SECONDS_FOR_A_USUAL_BROKER_START)
+    next(snapshots.newest_first(snapshots.path_of(settings, "operator").parent, None), None)
+    for role in roles:
+        await asyncio.sleep(0)
+        if role not in CHILDREN:
+            main_of(role)
+    if "router" in roles or "executor" in roles:
+        await model_provider.load()

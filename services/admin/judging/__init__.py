@@ -1,0 +1,1 @@
+"""The router off the record: `eval`, and a policy tried on the past."""
