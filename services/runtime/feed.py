@@ -12,9 +12,9 @@ from contextlib import aclosing, suppress
 import msgspec
 import nats.errors
 from nats.aio.client import Client
-from nats.aio.msg import Msg
 from nats.js import api
 
+from services.runtime import wire
 from services.runtime.connection import CONNECTION_LOST, BrokerDown
 from services.runtime.streams import MAX_PAYLOAD_BYTES, Stored, fetch
 
@@ -32,7 +32,7 @@ _PULL = msgspec.json.encode(
         "idle_heartbeat": _HEARTBEAT_SECONDS * 10**9,
     }
 )
-_HEARTBEAT, _EXPIRED, _FULL = "100", "408", "409"
+_HEARTBEAT, _EXPIRED, _FULL = b"NATS/1.0 100", b"NATS/1.0 408", b"NATS/1.0 409"
 
 
 async def follow(
@@ -75,48 +75,63 @@ async def _until_broken(
         mem_storage=True,
         num_replicas=1,
     )
-    arrived: list[Msg] = []
-    has_arrived = asyncio.Event()
-
-    async def receive(message: Msg) -> None:
-        arrived.append(message)
-        has_arrived.set()
-
-    inbox = connection.new_inbox()
-    pull_subject = f"$JS.API.CONSUMER.MSG.NEXT.{stream}.{consumer.name}"
-    subscription = await connection.subscribe(inbox, cb=receive)
-    try:
-        delivered, wanted, pulled = 0, _PULL_MESSAGES, time.monotonic()
-        await connection.publish(pull_subject, _PULL, reply=inbox)
-        while True:
-            async with asyncio.timeout(_SILENT_SECONDS):
-                await has_arrived.wait()
-            has_arrived.clear()
-            batch = []
-            for message in arrived:
-                if message.reply:
-                    # $JS.ACK.<stream>.<consumer>.<tries>.<seq>.<delivery>.<time>.<pending>
-                    seq, delivery = _position(message.reply)
-                    delivered, wanted = delivered + 1, wanted - 1
-                    if delivery != delivered:
-                        return
-                    batch.append(Stored(seq, message.subject, message.data))
-                elif (status := (message.headers or {}).get("Status")) == _FULL:
-                    wanted = 0
-                elif status not in (_HEARTBEAT, _EXPIRED):
-                    return
-            arrived.clear()
-            if wanted <= 0 or time.monotonic() - pulled > _RENEW_SECONDS:
-                wanted, pulled = _PULL_MESSAGES, time.monotonic()
-                await connection.publish(pull_subject, _PULL, reply=inbox)
-            if batch:
+    pull = _Pull(connection, f"$JS.API.CONSUMER.MSG.NEXT.{stream}.{consumer.name}")
+    async with wire.of(connection).inbox(pull.receive) as inbox:
+        while not pull.is_broken:
+            await pull.renew_if_due(inbox)
+            if batch := await pull.take():
+                # The broker gets the next ones ready meanwhile.
+                await pull.renew_if_due(inbox)
                 yield batch
-    finally:
-        with suppress(nats.errors.Error):
-            await subscription.unsubscribe()
 
 
-def _position(reply_subject: str) -> tuple[int, int]:
-    tokens = reply_subject.split(".")
-    at = 5 if len(tokens) == 9 else 7  # Newer servers put a domain and an account first.
-    return int(tokens[at]), int(tokens[at + 1])
+class _Pull:
+    def __init__(self, connection: Client, subject: str) -> None:
+        self.is_broken = False
+        """A message was lost, or the consumer is gone. What came before that is in order."""
+        self._connection = connection
+        self._subject = subject
+        self._arrived: list[Stored] = []
+        self._delivered = 0
+        self._wanted = 0
+        self._renewed = 0.0
+        self._heard = asyncio.Event()
+
+    def receive(self, subject: bytes, reply: bytes, data: bytes, headers: bytes | None) -> None:
+        self._heard.set()
+        if reply:
+            # $JS.ACK.<stream>.<consumer>.<tries>.<seq>.<delivery>.<time>.<pending>
+            tokens = reply.split(b".")
+            at = 5 if len(tokens) == 9 else 7  # Newer servers put a domain and an account first.
+            self._delivered += 1
+            self._wanted -= 1
+            if int(tokens[at + 1]) != self._delivered:
+                self.is_broken = True
+            if not self.is_broken:
+                self._arrived.append(Stored(int(tokens[at]), subject.decode(), data))
+        elif headers and headers.startswith(_FULL):
+            self._wanted = 0
+        elif not (headers and headers.startswith((_HEARTBEAT, _EXPIRED))):
+            self.is_broken = True
+
+    async def renew_if_due(self, inbox: str) -> None:
+        """Only with nothing left to take, so that a slow reader holds back the broker."""
+        is_due = self._wanted <= 0 or time.monotonic() - self._renewed > _RENEW_SECONDS
+        if is_due and not self._arrived:
+            self._wanted, self._renewed = _PULL_MESSAGES, time.monotonic()
+            await self._connection.publish(self._subject, _PULL, reply=inbox)
+
+    async def take(self) -> list[Stored]:
+        """What has arrived, which is nothing after a mere heartbeat."""
+        silence = asyncio.get_running_loop().call_later(_SILENT_SECONDS, self._give_up)
+        try:
+            await self._heard.wait()
+        finally:
+            silence.cancel()
+        self._heard.clear()
+        batch, self._arrived = self._arrived, []
+        return batch
+
+    def _give_up(self) -> None:
+        self.is_broken = not self._heard.is_set() or self.is_broken
+        self._heard.set()

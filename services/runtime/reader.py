@@ -34,7 +34,7 @@ class Reader:
         self._snapshot_path = snapshot_path
         self._saved = 0
         self._last: Stored | None = None
-        self._moved = asyncio.Event()
+        self._waiting: dict[asyncio.Future[None], Callable[[], object]] = {}
 
     async def load_snapshot(self, not_after: int | None = None) -> None:
         if self._snapshot_path is None:
@@ -73,22 +73,34 @@ class Reader:
         await self.save_snapshot()
 
     def wake(self) -> None:
-        """Has everyone in `until` test their condition again."""
-        self._moved.set()
-        self._moved = asyncio.Event()
+        """Tests the condition of everyone in `until`, here, which is cheaper than waking each."""
+        for met, condition in self._waiting.items():
+            try:
+                if not met.done() and condition():
+                    met.set_result(None)
+            except Exception as error:
+                met.set_exception(error)
 
     async def until(self, condition: Callable[[], object], seconds: float | None = None) -> bool:
         """Waits until the condition holds, testing it as the state moves. False on a time-out."""
         try:
             async with asyncio.timeout(seconds):
-                while not condition():
-                    await self._moved.wait()
+                await self._until(condition)
         except TimeoutError:
             return False
         return True
 
+    async def _until(self, condition: Callable[[], object]) -> None:
+        while not condition():
+            met = asyncio.get_running_loop().create_future()
+            self._waiting[met] = condition
+            try:
+                await met
+            finally:
+                del self._waiting[met]
+
     async def reach(self, seq: int) -> None:
-        await self.until(lambda: self.applied >= seq)
+        await self._until(lambda: self.applied >= seq)
 
     async def catch_up(self) -> None:
         await self.reach(await streams.last_sequence(self._connection, streams.LOG))

@@ -10,6 +10,8 @@ from nats.aio.client import Client
 from nats.js import api
 from nats.js.errors import NotFoundError
 
+from services.runtime import wire
+
 LOG = "LOG"
 TEXTS = "TEXTS"
 BLOBS = "BLOBS"
@@ -92,15 +94,11 @@ async def _ask(
     """
     while True:
         try:
-            reply = await connection.request(subject, data, _ANSWER_SECONDS, headers=headers)
-        except (
-            TimeoutError,
-            nats.errors.NoRespondersError,
-            nats.errors.OutboundBufferLimitError,
-        ):
-            pass
-        else:
-            answer = _decode_answer(reply.data)
+            reply = await wire.of(connection).request(subject, data, headers, _ANSWER_SECONDS)
+        except nats.errors.OutboundBufferLimitError:
+            reply = b""
+        if reply:
+            answer = _decode_answer(reply)
             if answer.error is None or answer.error.err_code == expected:
                 return answer
             if answer.error.code < 500:
