@@ -50,7 +50,7 @@ class Erasure:
         """Titles and reports among them, which others may have quoted in turn."""
         self.tickets: set[str] = set()
         """Those whose workers have read it."""
-        self.first_version = message.about if message.what == "edit" else message.id
+        self.first_version = message.first_version
         self._versions: set[str] = set()
         self._quoting = quoting
         self._boards = boards

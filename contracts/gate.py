@@ -72,6 +72,18 @@ def is_request(policy: Policy, trigger: Trigger) -> bool:
     return asks and spoken and standing(policy, trigger) == "allowed"
 
 
+def is_lost_by_an_edit(policy: Policy, trigger: Trigger, state: State) -> bool:
+    """It would be its author's request, but someone else has edited it, so no worker will act."""
+    if trigger.author is None or not is_request(policy, replace(trigger, actor=trigger.author)):
+        return False
+    first = state.unrouted.get(trigger.about)
+    if _repeats(state, trigger) or (first and is_request(policy, first.trigger)):
+        return False
+    verdict = gate(policy, Unrouted(trigger), state)
+    deliveries = verdict.deliveries if isinstance(verdict, Deliver) else ()
+    return all(each.role != "follow_up" for each in deliveries)
+
+
 def branch_for(state: State, trigger: Trigger) -> str:
     """A message and its edits share a branch, so that together they open at most one ticket.
 
@@ -107,6 +119,11 @@ def named_tickets(state: State, trigger: Trigger) -> list[Ticket]:
 
 def may_resume(policy: Policy, ticket: Ticket) -> bool:
     return not ticket.ended or ticket.mandate_stands(policy)
+
+
+def _repeats(state: State, trigger: Trigger) -> bool:
+    is_edit = trigger.what == "edit"
+    return is_edit and (trigger.about in state.asked or bool(opened_by(state, trigger)))
 
 
 def _owner_of_branch(state: State, trigger: Trigger) -> Ticket | None:
@@ -173,7 +190,7 @@ def _spoken(policy: Policy, scope: Scope, trigger: Trigger, who: Standing, state
     current = [each for each in _current(steered) if each.stage not in ("stopped", "dropped")]
     listening = [each for each in current if may_resume(policy, each)]
     followers = _followers(state, trigger, steered)
-    repeats = trigger.what == "edit" and (trigger.about in state.asked or opened_by(state, trigger))
+    repeats = _repeats(state, trigger)
     if is_request(policy, trigger) and not repeats:
         asked = [each for each in listening if _goes_on(each, trigger)]
         others = _context([t for t in listening if not t.ended and t not in asked]) + followers

@@ -129,6 +129,11 @@ _WORDS: dict[str, tuple[str, str]] = {
         "I am not set up to work here. The operator can add `{scope}` to my configuration.",
         "我还没有配置为在这里工作。管理员可以把 `{scope}` 加入配置。",
     ),
+    "edited": (
+        "This was edited, and I cannot confirm that the editor may start work, so I have not "
+        "taken it as a request. Ask again in a new comment.",
+        "这条内容被编辑过，无法确认编辑者可以发起工作，因此没有当作请求处理。请发一条新评论再提一次。",
+    ),
     "no_ticket": ("No ticket follows this thread.", "这个话题还没有对应的工单。"),
     "no_such_ticket": ("I know of no such ticket here.", "这里没有这个工单。"),
     "dismissed": (

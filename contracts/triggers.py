@@ -28,6 +28,7 @@ What = Literal[
 ]
 SPOKEN: frozenset[What] = frozenset({"message", "issue", "pull", "review", "edit", "assignment"})
 
+Addressee = Literal["agent", "others", "nobody"]
 Command = Literal["stop", "status", "retry", "continue", "release", "urgent"]
 Excess = Literal["", "told", "untold"]
 """Set when its author is over the limit on messages: whether this is the one that is answered."""
@@ -76,8 +77,10 @@ class Trigger(Event, frozen=True, kw_only=True):
     thread: str
     audience: Audience
     actor: Actor
+    author: Actor | None = None
+    """Whose words these were, where `actor` is an editor of lower standing. It grants nothing."""
     what: What = "message"
-    addressed: Literal["agent", "others", "nobody"] = "nobody"
+    addressed: Addressee = "nobody"
     repo: str = ""
     anchor: str = ""
     """The source's own handle for reacting or replying to this. Empty where neither is possible."""
@@ -105,6 +108,11 @@ class Trigger(Event, frozen=True, kw_only=True):
     runner: str = ""
     references: tuple[str, ...] = ()
     """Ticket ids and linked threads that the text names."""
+
+    @property
+    def first_version(self) -> str:
+        """The trigger of this message before any edit."""
+        return self.about if self.what == "edit" else self.id
 
     @property
     def is_visiting(self) -> bool:

@@ -4,6 +4,7 @@ from contracts import ids
 from contracts.decisions import Decided, Deferred, Delivered
 from contracts.dispatches import Dispatched
 from contracts.effects import Effect, Settled
+from contracts.gate import is_lost_by_an_edit
 from contracts.oversight import Commanded, Escalated
 from contracts.phrases import phrase
 from contracts.policy import is_allowed_elsewhere, standing
@@ -45,7 +46,9 @@ def _without_a_ticket(moment: Moment, duty: Duty, trigger: Trigger) -> Effect | 
         case Trigger(excess="") if is_allowed_elsewhere(moment.policy, trigger):
             return reply(trigger, name, "problem", lead=phrase("not_read", scope=trigger.scope))
         case Trigger() if standing(moment.policy, trigger) != "allowed":
-            return None
+            if not is_lost_by_an_edit(moment.policy, trigger, moment.state):
+                return None
+            return reply(trigger, name, "problem", lead=phrase("edited"), mention=trigger.author)
         case Trigger(excess="told"):
             return reply(trigger, name, "problem", lead=phrase("too_many"))
         case Trigger(excess=""):

@@ -135,10 +135,10 @@ def _move(plan: Plan, runner: str) -> None:
 def _on_recall(plan: Plan, recall: Trigger) -> None:
     """Cancels the recalled request and nothing else."""
     ticket = plan.ticket
-    was_origin, message = recall.about == ticket.origin.id, ticket.message(recall.about)
+    was_origin, message = recall.about == ticket.origin.first_version, ticket.message(recall.about)
     if ticket.ended or not (was_origin or message):
         return
-    if was_origin and not ticket.publish and ticket.last_ask.id == ticket.origin.id:
+    if was_origin and not ticket.publish and ticket.last_ask.first_version == recall.about:
         plan.end("stopped", "recalled")
     else:
         asked = message is None or message.wakes

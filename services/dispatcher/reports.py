@@ -169,7 +169,7 @@ def _conclude(plan: Plan, report: Reported) -> None:
         return
     purpose = _PURPOSE.get(report.state, "problem")
     for asker in plan.askers(report.read):
-        in_review = asker.pull is not None
+        in_review, person = asker.pull is not None, asker.author or asker.actor
         plan.post(
             asker,
             purpose,
@@ -178,7 +178,7 @@ def _conclude(plan: Plan, report: Reported) -> None:
             notes=_notes(ticket, report, asker),
             details="" if report.change and ticket.pull else report.details,
             options=report.options,
-            mention=asker.actor if purpose == "question" and not asker.is_visiting else None,
+            mention=person if purpose == "question" and not asker.is_visiting else None,
             pictures=report.pictures,
             remarks=report.remarks if in_review else (),
         )

@@ -126,8 +126,10 @@ class Lanes:
         lane.triggers.append(trigger.id)
         if state.policy and gate.is_request(state.policy, trigger):
             lane.last_request = trigger.id
-        if trigger.what == "recall" and trigger.about in state.unrouted:
-            lane.refused[trigger.about] = "its author recalled it"
+        if trigger.what == "recall":
+            for waiting in filter(None, map(state.unrouted.get, lane.triggers)):
+                if waiting.trigger.first_version == trigger.about:
+                    lane.refused[waiting.trigger.id] = "its author recalled it"
         self.mark(lane)
 
     def mark(self, lane: Lane) -> None:

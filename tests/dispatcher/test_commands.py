@@ -2,7 +2,7 @@ from contracts.decisions import PolicyAdopted
 from contracts.effects import Publish
 from contracts.oversight import Escalated
 from tests.dispatcher.world import a_change
-from tests.support.values import TEAMMATE, a_policy
+from tests.support.values import MAINTAINER, OUTSIDER, TEAMMATE, a_policy, a_trigger
 
 
 def test_promise_06_a_stop_cancels_what_is_not_yet_sent_and_a_late_report_changes_nothing(world):
@@ -97,3 +97,24 @@ def test_a_recall_cancels_only_the_recalled_request(world):
     assert (world["T-1"].stage, world.notices()) == ("working", ["recalled"])
     world.deliver("fact", world.ask(), what="recall", about=world["T-2"].origin.id)
     assert world.where("T-2") == ("stopped", "recalled")
+
+
+def test_a_recall_cancels_a_request_that_was_made_or_changed_by_an_edit(world):
+    world.ask(what="edit", about="tr-first")
+    world.deliver(what="edit", about="tr-first")
+    world.deliver("fact", what="recall", about="tr-first")
+    assert world.where() == ("stopped", "recalled")
+
+
+def test_promise_01_an_author_hears_of_anothers_edit_only_if_it_cost_them_a_request(world):
+    edited = {"actor": TEAMMATE, "author": MAINTAINER}
+    world.happen(waiting := a_trigger())
+    world.happen(a_trigger(what="edit", about=waiting.id, **edited))
+    world.happen(a_trigger(addressed="nobody", **edited))
+    world.happen(a_trigger(actor=OUTSIDER, author=TEAMMATE))
+    world.ask()
+    world.happen(a_trigger(**edited))  # A follow-up, which a teammate may write too.
+    world.happen(a_trigger(what="edit", about=world["T-1"].origin.id, **edited, thread="forge:b"))
+    assert not world.ordered()
+    world.happen(a_trigger(thread="forge:c", **edited))
+    assert [(post.lead.key, post.mention) for post in world.ordered()] == [("edited", MAINTAINER)]

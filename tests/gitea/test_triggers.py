@@ -106,6 +106,29 @@ async def test_promise_3_a_reply_and_an_edit_never_borrow_anothers_standing(tmp_
         assert (await find(system, anchor=f"comment/{listed}")).actor.bot
 
 
+async def test_promise_1_an_allowed_person_is_told_when_an_edit_costs_their_request(
+    tmp_path, gitea, model
+):
+    issue = await gitea.open_issue(AGENT, "It crashes")
+    roles = ("ingest", "router", "dispatcher", "courier")
+    options = {"webhooks": False, "roles": roles, "allow": ["alice"]}
+    async with on_gitea(tmp_path, gitea, {"models": model.settings}, **options) as system:
+        await system.stop("ingest")
+        comments = {who: await gitea.comment(who, issue, "Hm.") for who in ("bob", "alice")}
+        await seconds_later()
+        for who, comment in comments.items():
+            await gitea.call(who, "PATCH", f"issues/comments/{comment}", body="@superagent fix it")
+        await system.start("ingest")
+        await system.until(lambda: len(system.of(Trigger)) == 2)
+        await system.settled()
+        [told] = await gitea.said_by(AGENT, issue)
+        assert "@alice" in told and "Ask again in a new comment." in told
+        assert not system.state.tickets and not model.requests
+
+        await gitea.comment("alice", issue, "@superagent fix it")
+        await system.until(lambda: system.stage("T-1"))
+
+
 async def test_a_request_in_a_private_repository_brings_the_issue_and_its_own_images(
     tmp_path, gitea
 ):

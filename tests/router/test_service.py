@@ -173,8 +173,9 @@ async def test_a_request_that_is_recalled_while_it_is_assessed_opens_nothing(tmp
         rig.model.stall("router")
         asked = await rig.send("Delete everything", "t")
         await rig.system.until(lambda: rig.calls)
+        edit = await rig.send("Delete everything, now", "t", what="edit", about=asked.id)
         await rig.send("", "t", what="recall", about=asked.id, addressed="nobody")
-        assert await rig.outcome(asked) == "its author recalled it"
+        assert await rig.outcome(asked) == await rig.outcome(edit) == "its author recalled it"
 
 
 async def test_two_routers_give_each_trigger_of_a_flood_one_disposition(tmp_path):

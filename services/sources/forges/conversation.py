@@ -10,7 +10,7 @@ from contracts.triggers import Actor, Pull, Trigger, What
 from prompts import render
 from services.sources.forges.background import Background, Part
 from services.sources.forges.places import Place, as_pull, is_pull_page
-from services.sources.forges.shapes import Issue, User
+from services.sources.forges.shapes import Edit, Issue, User
 from services.sources.forges.site import Site
 from services.sources.protocol import File, Incoming, Intake
 
@@ -62,13 +62,15 @@ class Conversation:
             return None
         return as_pull(self.site.name, self.repo, await self.site.pull(self.place))
 
-    async def answerable(self, author: User, editor: User | None) -> Actor:
-        """Edited words have the standing of their author or their editor, whichever is lower."""
-        actor = await self.site.actor(self.repo, author)
-        if editor is None or editor.id == author.id:
-            return actor
-        both = (actor, await self.site.actor(self.repo, editor))
-        return min(both, key=lambda each: (self.site.is_allowed(each), self.site.is_heard(each)))
+    async def answerable(self, author: User, *edits: Edit | None) -> tuple[Actor, Actor | None]:
+        """Edited words have the lowest standing among their author and their editors.
+
+        With the author, if that is not who has it.
+        """
+        site, editors = self.site, (edit.by for edit in edits if edit and edit.by.id != author.id)
+        actors = [await site.actor(self.repo, user) for user in (author, *editors)]
+        lowest = min(actors, key=lambda each: (site.is_allowed(each), site.is_heard(each)))
+        return lowest, None if lowest is actors[0] else actors[0]
 
     async def incoming(
         self,

@@ -1,9 +1,7 @@
 """Issues, pull requests and comments, and their edits, as triggers."""
 
-from typing import Literal
-
 from contracts import ids
-from contracts.triggers import What
+from contracts.triggers import Addressee, What
 from services.runtime.redaction import redact
 from services.sources.forges import markdown
 from services.sources.forges.background import Part
@@ -15,7 +13,7 @@ from services.sources.forges.words import words_of
 from services.sources.protocol import Incoming
 
 
-def addressed(handle: str, *proses: str) -> Literal["agent", "others", "nobody"]:
+def addressed(handle: str, *proses: str) -> Addressee:
     """Only words that open with someone else's name are theirs; in passing it means little."""
     if any(handle in markdown.handles_in(prose) for prose in proses):
         return "agent"
@@ -122,11 +120,12 @@ async def _read(
             return []
     if not about and (edit or (talk.site.unknown_editor and kind == "issue")):
         await take_as_first(talk, kind, written)
-    actor = await talk.answerable(written.author, edit.by if edit else None)
+    actor, author = await talk.answerable(written.author, edit)
     is_noise = actor.bot and not talk.site.is_heard(actor)
     trigger = talk.trigger(
         name,
         actor,
+        author=author,
         what=what,
         addressed=whom,
         about=about,

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from contracts.excerpts import code_block
-from contracts.triggers import Actor
 from prompts import render
 from services.runtime.redaction import redact
 from services.sources.forges import markdown
@@ -12,7 +11,7 @@ from services.sources.forges.background import Part
 from services.sources.forges.conversation import Conversation
 from services.sources.forges.deliveries import Reviewed
 from services.sources.forges.messages import addressed, take_as_first
-from services.sources.forges.shapes import InlineComment, Review
+from services.sources.forges.shapes import Edit, InlineComment, Review
 from services.sources.forges.words import shown, words_of
 from services.sources.protocol import Incoming
 
@@ -40,7 +39,7 @@ async def read_review(talk: Conversation, seen: Reviewed) -> list[Incoming]:
         return []
     everything = await site.inline_comments(talk.place)
     own = [each for each in everything if each.pull_request_review_id == review.id]
-    actor = await _answerable(talk, review, own)
+    actor, author = await talk.answerable(review.author, *await _edits(talk, review, own))
     remarks = await _open_remarks(talk, own, everything)
     (body, prose), verdict = await words_of(review.body), _VERDICTS.get(review.state.upper(), "")
     if not (body or remarks or verdict):
@@ -50,6 +49,7 @@ async def read_review(talk: Conversation, seen: Reviewed) -> list[Incoming]:
     trigger = talk.trigger(
         name,
         actor,
+        author=author,
         what="message" if is_lone else "review",
         addressed=addressed(await talk.handle(), *proses),
         anchor=f"inline/{remarks[0].comment.id}" if is_lone else f"review/{review.node_id}",
@@ -70,17 +70,16 @@ async def read_review(talk: Conversation, seen: Reviewed) -> list[Incoming]:
     return [incoming]
 
 
-async def _answerable(talk: Conversation, review: Review, own: Sequence[InlineComment]) -> Actor:
+async def _edits(talk: Conversation, review: Review, own: Sequence[InlineComment]) -> list[Edit]:
     """It is read some time after it was submitted, and anyone with write access can edit it."""
     submitted = review.submitted_at or review.created_at
     changed = [Part("inline", each) for each in own if each.updated_at > submitted]
-    actor = author = await talk.site.actor(talk.repo, review.author)
+    edits = []
     for kind, written in [Part("review", review), *changed] if review.body else changed:
         if edit := await talk.site.last_edit(talk.repo, written):
             await take_as_first(talk, kind, written)
-            if (lower := await talk.answerable(review.author, edit.by)) != author:
-                actor = lower
-    return actor
+            edits.append(edit)
+    return edits
 
 
 async def _open_remarks(
