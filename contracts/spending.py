@@ -25,6 +25,9 @@ class CallBegun(Event, frozen=True, kw_only=True):
 
     model: str
     reserved: Usage
+    leeway: Usage = Usage()
+    """What its longest reply would add. No other call may count on that before `deadline`."""
+    deadline: float = 0.0
     ticket: str = ""
     request: TextId = ""
     """The exact request, where the log does not already hold it as a transcript."""

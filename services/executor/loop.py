@@ -6,7 +6,6 @@ Each turn begins from the transcript alone, so it is the same after a crash as b
 import asyncio
 from itertools import groupby
 
-import msgspec
 from msgspec import Struct
 
 import prompts
@@ -96,7 +95,9 @@ class _Worker:
             if self._is_blind:
                 request = list(map(without_images, request))
             try:
-                answer = await assignment.models.ask(request, self._tools, ticket=assignment.id)
+                answer = await assignment.models.ask(
+                    request, self._tools, ticket=assignment.id, keep_reply=True
+                )
                 break
             except Overflow:
                 overflows += 1
@@ -112,7 +113,7 @@ class _Worker:
             steps.Replied,
             cause=answer.call,
             delegate=self._delegate,
-            text=await assignment.texts.put(msgspec.json.encode(answer.reply).decode()),
+            text=answer.stored_reply,
             saw=saw,
         )
 

@@ -6,12 +6,14 @@ import secrets
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import msgspec
+from msgspec.structs import replace
 
 import prompts
-from contracts.budget import over_budget
+from contracts.budget import Budget, Claim, claims_before, over_budget
+from contracts.envelope import TextId
 from contracts.problems import Problem
 from contracts.spending import CallBegun, CallEnded, Usage
 from services.runtime import model_provider as provider
@@ -23,11 +25,16 @@ from services.runtime.service import Service
 from services.runtime.settings import Model
 
 RESERVED_OUTPUT_TOKENS = 2_000
+LONGEST_REPLY_TOKENS = 64_000
+"""Some models allow six times as much, and a few such calls would claim a whole budget."""
 LONGEST_BACKOFF_SECONDS = 60
+_SECONDS_BETWEEN_LOOKS = 0.1
+_NOTHING_USED = Completion(Reply(), 0, 0, 0)
+_USE_UNKNOWN = Completion(Reply())
 
 
 class OverBudget(Problem):
-    def __init__(self, budget: Literal["budget", "day_budget"]) -> None:
+    def __init__(self, budget: Budget) -> None:
         whose = "The ticket's" if budget == "budget" else "Today's"
         super().__init__(f"{whose} budget is used: raise it under [budget].")
         self.budget = budget
@@ -38,6 +45,15 @@ class Answer(NamedTuple):
     """The id of the attempt that succeeded."""
     reply: Reply
     input_tokens: int | None
+    stored_reply: TextId
+
+
+class _Question(NamedTuple):
+    messages: Sequence[Message]
+    tools: Sequence[Tool]
+    call: CallBegun
+    """What all its attempts have in common."""
+    keep_reply: bool
 
 
 class Models:
@@ -46,6 +62,8 @@ class Models:
     def __init__(self, service: Service, chosen: Callable[[], Model]) -> None:
         self._service = service
         self._chosen = chosen
+        self._on_their_way: dict[str, Claim] = {}
+        """Calls that the state does not hold yet."""
         self.loading = service.spawn(self._load())
         """Ends when litellm is imported and a missing key shows in the service's problems."""
 
@@ -61,10 +79,12 @@ class Models:
         ticket: str = "",
         cause: str = "",
         keep_request: bool = False,
+        keep_reply: bool = False,
     ) -> Answer:
         """Raises `OverBudget`, `Overflow`, or `ModelProblem` once retries and fallbacks are spent.
 
-        `keep_request` stores `{"messages": …, "tools": …}` as the call's `request`.
+        `keep_request` stores `{"messages": …, "tools": …}` as the call's `request`,
+        and `keep_reply` the `Reply` as JSON.
         """
         await self._loaded()
         request = ""
@@ -74,10 +94,10 @@ class Models:
         call = CallBegun(
             id="", cause=cause, model="", reserved=Usage(), ticket=ticket, request=request
         )
-        problems = []
+        question, problems = _Question(messages, tools, call, keep_reply), []
         for model in _with_fallbacks(self._chosen()):
             try:
-                answer = await self._persist(model, call, messages, tools)
+                answer = await self._persist(model, question)
             except Overflow:
                 raise
             except ModelProblem as problem:
@@ -101,69 +121,80 @@ class Models:
             self._service.problems["model"] = str(problem)
             await self._service.announce()
 
-    async def _persist(
-        self, model: Model, call: CallBegun, messages: Sequence[Message], tools: Sequence[Tool]
-    ) -> Answer:
+    async def _persist(self, model: Model, question: _Question) -> Answer:
         for retry in range(model.retries):
             try:
-                return await self._attempt(model, call, messages, tools)
+                return await self._attempt(model, question)
             except ModelProblem as problem:
                 if not problem.passing:
                     raise
             pause = min(model.backoff_seconds * 2**retry, LONGEST_BACKOFF_SECONDS)
             await asyncio.sleep(pause * random.uniform(0.75, 1.25))
-        return await self._attempt(model, call, messages, tools)
+        return await self._attempt(model, question)
 
-    async def _attempt(
-        self, model: Model, call: CallBegun, messages: Sequence[Message], tools: Sequence[Tool]
-    ) -> Answer:
+    async def _attempt(self, model: Model, question: _Question) -> Answer:
+        messages, tools, call, keep_reply = question
         provider.key_for(model)  # Without a key there is no attempt to record.
-        input_tokens = estimate_tokens(messages, tools)
-        most_tokens = self._affordable(model, call.ticket, input_tokens)
-        call = await self.begin(model, call, input_tokens)
+        call, most_tokens = await self._reserve(model, call, estimate_tokens(messages, tools))
         started = time.monotonic()
         try:
             completion = await provider.complete(model, messages, tools, most_tokens)
         except ModelProblem as problem:
-            known = Completion(Reply(), 0, 0, 0) if problem.unbilled else Completion(Reply())
-            await self.end(model, call, time.monotonic() - started, known, str(problem))
+            known = _NOTHING_USED if problem.unbilled else _USE_UNKNOWN
+            await self._end(model, call, time.monotonic() - started, known, str(problem))
             raise
         except asyncio.CancelledError:
             with suppress(TimeoutError):
                 async with asyncio.timeout(1):  # A broker that is gone must not hold up a stop.
                     seconds = time.monotonic() - started
-                    await self.end(model, call, seconds, Completion(Reply()), "cancelled")
+                    await self._end(model, call, seconds, _USE_UNKNOWN, "cancelled")
             raise
-        await self.end(model, call, time.monotonic() - started, completion)
-        return Answer(call.id, completion.reply, completion.input_tokens)
+        ending = self._end(model, call, time.monotonic() - started, completion)
+        spelled = msgspec.json.encode(completion.reply).decode() if keep_reply else ""
+        _, text = await asyncio.gather(ending, self._service.texts.put(spelled))
+        return Answer(call.id, completion.reply, completion.input_tokens, text)
 
-    def _affordable(self, model: Model, ticket: str, input_tokens: int) -> int | None:
-        """A limit on the reply, once a budget has no room for the longest that could come."""
-        traits, state, now = provider.traits(model), self._service.state, time.time()
-        most = longest = min(traits.longest_reply, traits.window - input_tokens)
-        while over_budget(state, ticket, _usage(model, input_tokens, most), now):
-            if most <= RESERVED_OUTPUT_TOKENS:
-                break
-            most = max(most // 2, RESERVED_OUTPUT_TOKENS)
-        return most if most < longest else None
+    async def _reserve(
+        self, model: Model, call: CallBegun, input_tokens: int
+    ) -> tuple[CallBegun, int | None]:
+        """Raises `OverBudget`. Returns the stored call, and the limit to put on its reply."""
+        service, traits = self._service, provider.traits(model)
+        least = model.max_output_tokens or RESERVED_OUTPUT_TOKENS
+        possible = min(traits.longest_reply, traits.window - input_tokens)
+        longest = model.max_output_tokens or max(min(possible, LONGEST_REPLY_TOKENS), least)
+        reserved = _usage(model, input_tokens, least)
 
-    async def begin(self, model: Model, call: CallBegun, input_tokens: int) -> CallBegun:
-        """Reserves budget for one attempt, or raises `OverBudget`."""
-        service = self._service
-        output_tokens = model.max_output_tokens or RESERVED_OUTPUT_TOKENS
-        wanted = _usage(model, input_tokens, output_tokens)
-        if budget := over_budget(service.state, call.ticket, wanted, time.time()):
-            raise OverBudget(budget)
-        name = f"call-{secrets.token_hex(8)}"
-        call = msgspec.structs.replace(call, id=name, model=model.name, reserved=wanted)
-        await service.append(call)
-        # Others may have reserved the same remainder meanwhile.
-        if budget := over_budget(service.state, call.ticket, Usage(), time.time()):
-            await self.end(model, call, 0.0, Completion(Reply(), 0, 0, 0), budget)
-            raise OverBudget(budget)
-        return call
+        def over(wanted: Usage, claims: Sequence[Claim] = ()) -> Budget | None:
+            return over_budget(service.state, call.ticket, wanted, time.time(), claims)
 
-    async def end(
+        while True:
+            most = longest
+            while budget := over(worst := _usage(model, input_tokens, most)):
+                if most == least:
+                    raise OverBudget(budget)
+                most = max(most // 2, least)
+            claims = [*claims_before(service.state, "", time.time()), *self._on_their_way.values()]
+            if over(worst, claims):  # They seldom use their leeway, so it is worth a wait.
+                await asyncio.sleep(_SECONDS_BETWEEN_LOOKS)
+                continue
+            begun = replace(
+                call,
+                id=f"call-{secrets.token_hex(8)}",
+                model=model.name,
+                reserved=reserved,
+                leeway=worst + reserved * -1,
+                deadline=time.time() + model.timeout_seconds,
+            )
+            self._on_their_way[begun.id] = Claim(call.ticket, worst)
+            try:
+                await service.append(begun)
+            finally:
+                del self._on_their_way[begun.id]
+            if not over(begun.leeway, claims_before(service.state, begun.id, time.time())):
+                return begun, most if most < possible else None
+            await self._end(model, begun, 0.0, _NOTHING_USED, "another service was first")
+
+    async def _end(
         self, model: Model, call: CallBegun, seconds: float, used: Completion, error: str = ""
     ) -> None:
         cost = None

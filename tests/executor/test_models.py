@@ -8,7 +8,7 @@ from services.runtime import models
 from services.runtime.settings import Model
 from services.sources.local.source import OPERATOR
 from tests.executor.rig import working_without_recall
-from tests.standins.model import KEY_ENV, Fault, Reply, ScriptedModel, call, shell
+from tests.standins.model import BYTES_A_TOKEN, KEY_ENV, Fault, Reply, ScriptedModel, call, shell
 from tests.support.values import TEAMMATE
 
 
@@ -111,6 +111,29 @@ async def test_promise_13_a_reply_may_be_no_longer_than_what_is_left_of_the_budg
         [sent] = [each.body for each in rig.calls]
         longest = sent.get("max_tokens") or sent.get("max_completion_tokens")
         assert longest and begun.reserved.tokens - models.RESERVED_OUTPUT_TOKENS + longest <= 7_000
+
+
+async def test_promise_13_calls_side_by_side_cannot_pass_the_budget_together(tmp_path):
+    def as_long_as_allowed(request):
+        return Reply("Found.", reasoning="x" * (request.body["max_tokens"] - 50) * BYTES_A_TOKEN)
+
+    six = Reply(calls=call("delegate", task="Look.").calls * 6)
+    budget = {"ticket": {"tokens": 150_000}}
+    async with working_without_recall(tmp_path, [six, "Done."], budget=budget) as rig:
+        rig.model.delegate = as_long_as_allowed
+        await rig.ask()
+        await rig.until(lambda: not rig.system.state.calls)
+        assert rig.ticket.why == "budget"
+        assert 128_000 < rig.ticket.spent.tokens <= 150_000
+
+
+async def test_calls_that_do_not_fit_the_budget_together_take_turns(tmp_path):
+    six = Reply(calls=call("delegate", task="Look.").calls * 6)
+    budget = {"ticket": {"tokens": 120_000}}
+    async with working_without_recall(tmp_path, [six, "Done."], budget=budget) as rig:
+        assert await rig.ask() == "Done."
+        limits = [each.body["max_tokens"] for each in rig.model.asked("delegate")]
+        assert limits == [models.LONGEST_REPLY_TOKENS] * 6
 
 
 @pytest.mark.parametrize(

@@ -94,8 +94,7 @@ class Recorder:
         self, request: completions.Request, answer: Answer, saw: int, *, is_own: bool
     ) -> None:
         assignment, reply = self._assignment, answer.reply
-        text = await assignment.texts.put(msgspec.json.encode(reply).decode())
-        facts, aside = {"cause": answer.call, "text": text, "saw": saw}, ""
+        facts, aside = {"cause": answer.call, "text": answer.stored_reply, "saw": saw}, ""
         write = assignment.journal.write
         if is_own and await write(steps.Replied, lambda: self._own.open, **facts):
             self.last_words = reply.text

@@ -73,7 +73,10 @@ class Thinking:
         while True:
             try:
                 return await self._assignment.models.ask(
-                    blind if self._is_blind else messages, tools, ticket=self._assignment.id
+                    blind if self._is_blind else messages,
+                    tools,
+                    ticket=self._assignment.id,
+                    keep_reply=True,
                 )
             except ModelProblem as problem:
                 # One picture that the provider cannot read must not end the ticket for good.
