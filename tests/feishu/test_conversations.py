@@ -57,6 +57,9 @@ async def test_only_an_allowed_person_can_press_a_button_and_anyone_of_the_team_
         for person in (team.pat, team.guest):
             assert (await feishu.click(card, person, "Red"))["toast"]["type"] == "warning"
         unanswered = card.content
+        await system.stop("ingest")
+        assert await feishu.click(card, team.mia, "Red") is None, "Feishu then shows an error"
+        await system.start("ingest")
         assert (await feishu.click(card, team.mia, "/stop"))["toast"]["type"] == "success"
         assert not card.buttons and "✓" in card.text
         card.content = unanswered  # As on a phone that has not caught up.
@@ -103,6 +106,22 @@ async def test_a_recall_stops_its_own_request_and_no_other(feishu, team, model):
         await feishu.replies(kept)
         await system.settled()
         assert len(feishu.said()) == 1
+
+
+async def test_an_edit_that_adds_the_mention_asks_and_later_ones_reach_that_ticket(
+    feishu, team, model
+):
+    model.worker = report("question", "Which shade?")
+    async with team.at_work(model) as system:
+        asked = await team.say(team.mia, "paint the footer red")
+        await feishu.edit(asked, "@superagent paint the footer red")
+        await feishu.replies(asked)
+        await feishu.edit(asked, "@superagent paint the footer blue")
+        await feishu.replies(asked, 2)
+        assert "footer blue" in model.asked("worker")[-1].news
+        assert len(model.asked("router")) == 1 and asked.reactions == ["OnIt"]
+        await feishu.recall(asked)
+        await system.until(lambda: system.stage("T-1") == "stopped")
 
 
 async def test_a_result_that_feishu_refuses_is_kept_for_the_operator(feishu, team, model):

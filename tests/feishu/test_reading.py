@@ -223,6 +223,49 @@ async def test_first_contact_starts_from_now_and_a_gap_is_read_from_history(feis
         assert len(team.triggers) == 2 + len(missed) + 1
 
 
+async def test_each_change_of_words_is_one_edit_by_event_or_from_history(feishu, team):
+    direct = feishu.direct(team.mia)
+    async with team.running() as system:
+
+        async def edits(count):
+            def found():
+                listed = [each for each in team.triggers.values() if each.what == "edit"]
+                return len(listed) >= count and listed
+
+            return await system.until(found)
+
+        asked = await team.say(team.mia, "@superagent red")
+        first = await team.trigger(asked)
+        for count, colour in enumerate(("red", "blue", "blue", "red")):
+            await feishu.edit(asked, f"@superagent {colour}")
+            await team.trigger(await team.say(team.lee, f"chatter {count}"))
+        await system.stop("ingest")
+        await feishu.edit(asked, "@superagent green", announced=False)
+        for _ in range(2):
+            await system.start("ingest")
+            await edits(3)
+            await team.drain()
+            await system.stop("ingest")
+        found = await edits(3)
+        texts = [await system.texts.get(each.text) for each in found]
+        assert texts == [f"@superagent {colour}" for colour in ("blue", "red", "green")]
+        assert {(t.about, t.thread, t.addressed) for t in found} == {
+            (first.id, first.thread, "agent")
+        }
+
+        await system.start("ingest")
+        old = await team.trigger(sent := await feishu.say(direct, team.mia, "one thing"))
+        feishu.pass_time(3600)
+        await team.trigger(await feishu.say(direct, team.mia, "another"))
+        await feishu.edit(sent, "one other thing")
+        assert (await edits(4))[-1].thread == old.thread
+
+        feishu.delivers_unaddressed = False
+        unheard = await team.say(team.mia, "fix it")
+        await feishu.edit(unheard, "@superagent fix it")
+        assert (await team.trigger(unheard)).addressed == "agent"
+
+
 async def test_an_app_that_gets_only_mentions_is_noticed_and_polling_makes_up_for_it(feishu, team):
     feishu.delivers_unaddressed = False
     async with team.running() as system:

@@ -17,6 +17,14 @@ class Said(Struct, frozen=True, tag=True):
         return self.message.chat
 
 
+class Edited(Struct, frozen=True, tag=True):
+    """Only a hint: the event is not in Feishu's SDK, so the words are fetched."""
+
+    chat: str
+    message: str
+    direct: bool
+
+
 class Recalled(Struct, frozen=True, tag=True):
     chat: str
     message: str
@@ -41,7 +49,7 @@ class Gap(Struct, frozen=True, tag=True):
     """False for a poll, which looks only at what is new and at open tickets' topics."""
 
 
-Delivery = Said | Recalled | Pressed | Gap
+Delivery = Said | Edited | Recalled | Pressed | Gap
 
 decode = msgspec.json.Decoder(Delivery).decode
 

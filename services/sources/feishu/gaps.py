@@ -94,7 +94,7 @@ async def _back_to(listed: AsyncIterator[Message], since_ms: int, older: int) ->
 
 
 def _watched(state: State, gap: Gap) -> set[str]:
-    """The first message of each open ticket's threads here, and the request, for its recall."""
+    """The first message of each open ticket's threads here, and the request, if it changed."""
     here, watched = places.thread_of(gap.chat, ""), set()
     for ticket in state.live_tickets():
         watched |= {places.chat_and_root(t)[1] for t in ticket.threads if t.startswith(here)}

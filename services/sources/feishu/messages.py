@@ -3,6 +3,7 @@
 from typing import Any
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 Json = dict[str, Any]
 
@@ -20,6 +21,8 @@ class Message(Struct, frozen=True, kw_only=True):
     type: str
     content: str
     created_ms: int
+    edited_ms: int = 0
+    """Only history has it. Bots rewrite their cards all day, so it is 0 for theirs."""
     sender: str
     sender_name: str = ""
     """Only history has it."""
@@ -55,6 +58,7 @@ def from_event(event: Json) -> Message:
 
 def from_history(item: Json) -> Message:
     sender = item.get("sender") or {}
+    from_person = sender.get("sender_type") == "user"
     return Message(
         **_shared(item),
         type=item["msg_type"],
@@ -62,7 +66,8 @@ def from_history(item: Json) -> Message:
         sender=sender.get("id") or "",
         sender_name=sender.get("sender_name") or "",
         tenant=sender.get("tenant_key") or "",
-        from_person=sender.get("sender_type") == "user",
+        from_person=from_person,
+        edited_ms=int(item.get("update_time") or 0) if from_person and item.get("updated") else 0,
         upper=item.get("upper_message_id") or "",
         recalled=bool(item.get("deleted")),
         mentions=tuple(
@@ -70,6 +75,12 @@ def from_history(item: Json) -> Message:
             for each in item.get("mentions") or ()
         ),
     )
+
+
+def with_open_id(message: Message, app_id: str, open_id: str) -> Message:
+    """History may name a mentioned bot by its app's id, where an event gives its open id."""
+    mentions = (replace(m, id=open_id) if m.id == app_id else m for m in message.mentions)
+    return replace(message, mentions=tuple(mentions))
 
 
 def _shared(message: Json) -> Json:

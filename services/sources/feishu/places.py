@@ -12,6 +12,10 @@ def trigger_of(message_id: str) -> str:
     return ids.trigger_id(NAME, message_id)
 
 
+def edit_of(message_id: str, edited_ms: int) -> str:
+    return ids.trigger_id(NAME, "edit", message_id, str(edited_ms))
+
+
 def answer_to(card_id: str) -> str:
     """One for all of a card's buttons, so that only the first press counts."""
     return ids.trigger_id(NAME, "answer", card_id)

@@ -24,7 +24,7 @@ def _access(settings: Settings) -> dict[str, Access]:
             raise Problem(f"`{chat.id}` is not a chat's id (oc_…): {_FIND_IDS}")
         if section.chat(chat.id) is not chat:
             raise Problem(f"the chat `{chat.id}` is in [[feishu.chats]] twice")
-        if not (settings.repo(chat.repo) if chat.repo else len(settings.repos) == 1):
+        if not settings.repo(chat.repo or settings.only_repo):
             raise Problem(f"the `repo` of the chat `{chat.id}` must name one of [[repos]]")
     scopes = {chat.id: Scope(read_all=chat.read == "all") for chat in section.chats}
     return {NAME: Access(allow=section.allow, bots=section.bots, scopes=scopes | {DIRECT: Scope()})}

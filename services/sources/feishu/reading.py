@@ -3,7 +3,6 @@
 import asyncio
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import Literal
 
 from cachetools import LRUCache
 from msgspec.structs import replace
@@ -12,13 +11,13 @@ import prompts
 from contracts import ids
 from contracts.policy import is_listed
 from contracts.tickets import Message as TicketMessage
-from contracts.triggers import Actor, Trigger
-from services.sources.feishu import content, gaps, places, wording
+from contracts.triggers import Actor, Addressee, Trigger
+from services.sources.feishu import content, gaps, places, versions, wording
 from services.sources.feishu.api import Denied
 from services.sources.feishu.app import App
-from services.sources.feishu.deliveries import Delivery, Gap, Pressed, Recalled, Said
+from services.sources.feishu.deliveries import Delivery, Edited, Gap, Pressed, Recalled, Said
 from services.sources.feishu.health import Health
-from services.sources.feishu.messages import Message
+from services.sources.feishu.messages import Message, with_open_id
 from services.sources.feishu.people import People
 from services.sources.feishu.places import Anchor
 from services.sources.feishu.settings import DIRECT, NAME, sibling_url
@@ -50,6 +49,8 @@ class Reading:
             case Said():
                 await self._people.learn_home(delivery.home)
                 return await self._messages([delivery.message])
+            case Edited():
+                return await self._edited(delivery)
             case Recalled():
                 return self._recall(delivery.message)
             case Pressed():
@@ -60,8 +61,27 @@ class Reading:
     async def _gap(self, gap: Gap) -> list[Incoming]:
         listed = await gaps.missed(self._app.api, gap, self._intake.state)
         recalls = [found for each in listed if each.recalled for found in self._recall(each.id)]
-        new = [each for each in listed if not each.recalled and each.created_ms >= gap.since_ms]
-        return recalls + await self._messages([replace(each, direct=gap.direct) for each in new])
+        standing = [replace(each, direct=gap.direct) for each in listed if not each.recalled]
+        edited = [each for each in standing if each.edited_ms >= gap.since_ms]
+        new = [each for each in standing if each.created_ms >= gap.since_ms]
+        return recalls + await self._edits(edited) + await self._messages(new)
+
+    async def _edited(self, hint: Edited) -> list[Incoming]:
+        """An app that gets only mentions may never have had the first version."""
+        message = await self._surroundings.fetch(hint.message)
+        if message is None or message.recalled or not message.edited_ms:
+            return []
+        fetched = [replace(message, direct=hint.direct)]
+        return await self._edits(fetched) + await self._messages(fetched)
+
+    async def _edits(self, edited: list[Message]) -> list[Incoming]:
+        intake, found = self._intake, []
+        for message in edited:
+            is_read = await intake.is_known(places.trigger_of(message.id))
+            version = await versions.version(intake, message) if is_read else 0
+            if version and not await intake.is_known(places.edit_of(message.id, version)):
+                found += await self._message(message, version)
+        return found
 
     async def _messages(self, messages: list[Message]) -> list[Incoming]:
         found = []
@@ -73,16 +93,18 @@ class Reading:
                 found += [] if is_known else await self._message(message)
         return found
 
-    async def _message(self, message: Message) -> list[Incoming]:
-        bot_id = await self._app.bot_id()
-        if message.sender in ("", bot_id, self._app.api.app_id) or message.type == "system":
+    async def _message(self, message: Message, version: int = 0) -> list[Incoming]:
+        """With a `version`, it is an edit."""
+        bot_id, app_id = await self._app.bot_id(), self._app.api.app_id
+        if message.sender in ("", bot_id, app_id) or message.type == "system":
             return []
-        trigger = await self._trigger(message, _addressee(message, bot_id))
+        message = with_open_id(message, app_id, bot_id)
+        trigger = await self._trigger(message, _addressee(message, bot_id), version)
         addressed = trigger.addressed == "agent"
         if not self._is_read(trigger):
             # Kept without its words, so that a late repeat cannot pass for a follow-up.
             return [await self._unlisted(trigger, message) if addressed else Incoming(trigger)]
-        if await self._is_replay(message):
+        if not version and await versions.is_replay(self._intake, message):
             return []
         trigger = replace(trigger, actor=await self._people.author(message, asking=addressed))
         surroundings = self._surroundings
@@ -92,20 +114,21 @@ class Reading:
             surroundings, message, addressed=addressed, followed=followed
         )
         await self._notice_unheard(message, around.history)
-        self._just_read[trigger.id] = self._just_read[trigger.thread] = trigger
+        self._just_read[trigger.first_version] = self._just_read[trigger.thread] = trigger
         return [
             await wording.with_words(trigger, message, around, bot_id, surroundings, self._people)
         ]
 
-    async def _trigger(
-        self, message: Message, addressed: Literal["agent", "others", "nobody"]
-    ) -> Trigger:
+    async def _trigger(self, message: Message, addressed: Addressee, version: int = 0) -> Trigger:
+        first = places.trigger_of(message.id)
         link = f"{sibling_url(self._app.api.url, 'applink')}/client/chat/open?openChatId="
         return Trigger(
-            id=places.trigger_of(message.id),
+            id=places.edit_of(message.id, version) if version else first,
+            what="edit" if version else "message",
+            about=first if version else "",
             source=NAME,
             scope=DIRECT if message.direct else message.chat,
-            thread=await self._threads.of(message, self._surroundings),
+            thread=await self._threads.of(message, self._surroundings, is_edit=bool(version)),
             audience="direct" if message.direct else "group",
             actor=Actor(id=message.sender, name=message.sender, bot=not message.from_person),
             addressed=addressed,
@@ -132,15 +155,6 @@ class Reading:
         asked = trigger.addressed == "agent" or any(trigger.thread in each for each in engaged)
         return asked or chat.read == "all"
 
-    async def _is_replay(self, message: Message) -> bool:
-        """Replays have been reported with a new id, but the old time and content."""
-        facts = (message.chat, message.sender, str(message.created_ms), message.content)
-        name = f"seen/{ids.digest(*facts, length=32)}"
-        first = await self._intake.position(name)
-        if first is None:
-            await self._intake.set_position(name, message.id)
-        return first not in (None, message.id)
-
     async def _notice_unheard(self, message: Message, history: list[Message]) -> None:
         for earlier in history:
             overdue = earlier.created_ms < message.created_ms - _OVERTAKEN_MS
@@ -152,7 +166,7 @@ class Reading:
         """Only of a message that may still matter: the event names neither topic nor author."""
         about = places.trigger_of(message_id)
         original = self._just_read.get(about) or next(
-            (trigger for trigger in self._open_triggers() if trigger.id == about), None
+            (trigger for trigger in self._open_triggers() if trigger.first_version == about), None
         )
         if original is None:
             return []
@@ -209,7 +223,7 @@ class Reading:
         return bool((await self._app.api.get(f"im/v1/chats/{chat}"))["chat_mode"] == "p2p")
 
 
-def _addressee(message: Message, bot_id: str) -> Literal["agent", "others", "nobody"]:
+def _addressee(message: Message, bot_id: str) -> Addressee:
     mentioned = content.read(message).mentioned
     if message.direct or bot_id in mentioned:
         return "agent"

@@ -75,6 +75,11 @@ class Receiving:
                     await self._positions.note_direct(message)
                 elif not message.mentions:
                     self._health.on_unaddressed()
+            case scopes.EDIT_EVENT:
+                changed = event["message"]
+                direct = changed.get("chat_type") == "p2p"
+                edited = deliveries.Edited(changed["chat_id"], changed["message_id"], direct)
+                await deliveries.store(self._intake, edited)
             case scopes.RECALL_EVENT:
                 recalled = deliveries.Recalled(event["chat_id"], event["message_id"])
                 await deliveries.store(self._intake, recalled)

@@ -3,6 +3,7 @@
 from msgspec import Struct
 
 MESSAGE_EVENT = "im.message.receive_v1"
+EDIT_EVENT = "im.message.updated_v1"
 RECALL_EVENT = "im.message.recalled_v1"
 BUTTON_CALLBACK = "card.action.trigger"
 UNADDRESSED = "im:message.group_msg"

@@ -28,7 +28,8 @@ _MANUAL_STEPS = """\
 At {url}/app, create a custom app, and then:
 1. Under Features, add Bot.
 2. Under Permissions, grant: {scopes}
-3. Under Events, subscribe to {events}; under Callbacks, to {callback}.
+3. Under Events, subscribe to {events}, and to {edits} if it is offered;
+   under Callbacks, to {callback}.
    {delivery} The console saves this only while `superagent up` runs.
 4. Publish a version, available to everyone who will talk to it."""
 _DELIVERIES = {
@@ -81,7 +82,7 @@ async def _register(dialogue: Dialogue, section: Json) -> tuple[dict[str, str], 
             app_preset={"name": "superagent"},
             addons={
                 "scopes": {"tenant": [need.scope for need in scopes.NEEDS]},
-                "events": {"items": {"tenant": _EVENTS}},
+                "events": {"items": {"tenant": [*_EVENTS, scopes.EDIT_EVENT]}},
                 "callbacks": {"items": [scopes.BUTTON_CALLBACK]},
             },
         )
@@ -103,6 +104,7 @@ def _ask_for_app(dialogue: Dialogue, section: Json) -> dict[str, str]:
             url=section["api_url"],
             scopes=" ".join(need.scope for need in scopes.NEEDS),
             events=" and ".join(_EVENTS),
+            edits=scopes.EDIT_EVENT,
             callback=scopes.BUTTON_CALLBACK,
             delivery=_DELIVERIES[section["transport"]],
         )

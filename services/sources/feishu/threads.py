@@ -18,9 +18,11 @@ class Threads:
         self._intake = intake
         self._roots: LRUCache[str, str] = LRUCache(10_000)
 
-    async def of(self, message: Message, surroundings: Surroundings) -> str:
+    async def of(self, message: Message, surroundings: Surroundings, *, is_edit: bool) -> str:
         root = await self._root(message, surroundings)
-        if message.direct:
+        if message.direct and is_edit:  # It stays where it was, and moves no conversation on.
+            root = await self._intake.position(f"joined/{root}") or root
+        elif message.direct:
             root = await self._direct_root(message, root)
         return places.thread_of(message.chat, root)
 

@@ -78,7 +78,18 @@ class FeishuStandIn:
     # What people do. `under` answers a message; `in_topic` opens a topic there.
 
     async def say(self, chat, person, text, **place):
-        """Send text, in which "@Name" is a real mention."""
+        body, mentioned = self._typed(text)
+        return await self.send(chat, person, "text", body, mentions=mentioned, **place)
+
+    async def edit(self, message, text, *, announced=True):
+        """The event is known only from reports, and not every app is offered it."""
+        message.content, message.mentions = self._typed(text)
+        message.edited_ms = self.world.stamp()
+        if announced and self._reaches_bot(message):
+            await self.deliver("im.message.updated_v1", message.as_event())
+
+    def _typed(self, text):
+        """The content and mentions of a text, in which "@Name" is a real mention."""
         mentioned = []
 
         def to_key(match):
@@ -86,8 +97,7 @@ class FeishuStandIn:
             return f"@_user_{len(mentioned)}"
 
         names = sorted((re.escape(each.name) for each in self.world.people), key=len, reverse=True)
-        body = {"text": re.sub(f"@({'|'.join(names)})", to_key, text)}
-        return await self.send(chat, person, "text", body, mentions=mentioned, **place)
+        return {"text": re.sub(f"@({'|'.join(names)})", to_key, text)}, mentioned
 
     async def send(self, chat, person, kind, body, *, forwarded=(), **place):
         message = self.world.post(chat, person, kind, body, **place)

@@ -71,6 +71,7 @@ class Message:
     root: "Message | None" = None
     parent: "Message | None" = None
     thread_id: str = ""
+    edited_ms: int = 0
     recalled: bool = False
     forwarded: list["Message"] = field(default_factory=list)
     reactions: list[str] = field(default_factory=list)
@@ -163,6 +164,10 @@ class World:
     def now(self):
         return time.time() + self.skew_seconds
 
+    def stamp(self):
+        self._last_ms = max(self._last_ms + 1, int(self.now() * 1000))
+        return self._last_ms
+
     def new_id(self, prefix):
         return f"{prefix}_{hashlib.md5(str(next(self._serial)).encode()).hexdigest()}"
 
@@ -172,9 +177,8 @@ class World:
         return key
 
     def post(self, chat, sender, kind, content, *, mentions=(), under=None, in_topic=False):
-        self._last_ms = max(self._last_ms + 1, int(self.now() * 1000))
         message = Message(
-            self.new_id("om"), chat, sender, kind, content, self._last_ms, list(mentions)
+            self.new_id("om"), chat, sender, kind, content, self.stamp(), list(mentions)
         )
         if under is None:
             message.thread_id = self.new_id("omt") if chat.mode == "topic" else ""
@@ -196,26 +200,31 @@ class World:
     def as_item(self, message, *, whole_cards=False, with_names=False):
         """A message as the history API gives it, which is not as an event does."""
         sender = message.sender
-        app_id = self.app_id if sender is self.bot else "cli_another_app"
         body = "This message was recalled" if message.recalled else message._body(whole_cards)
         return (
             message._links()
-            | message._mentions(lambda person: {"id": person.id, "id_type": "open_id"})
+            | message._mentions(self._id_in_history)
             | {
                 "msg_type": message.type,
                 "create_time": str(message.created_ms),
                 "deleted": message.recalled,
-                "updated": False,
+                "updated": bool(message.edited_ms),
+                "update_time": str(message.edited_ms or message.created_ms),
                 "body": {"content": body},
                 "sender": {
-                    "id": app_id if sender.is_bot else sender.id,
-                    "id_type": "app_id" if sender.is_bot else "open_id",
+                    **self._id_in_history(sender),
                     "sender_type": "app" if sender.is_bot else "user",
                     "tenant_key": sender.tenant,
                 }
                 | ({"sender_name": sender.name} if with_names else {}),
             }
         )
+
+    def _id_in_history(self, person):
+        """For a bot that is mentioned, reports give either id. This is the harder one."""
+        if not person.is_bot:
+            return {"id": person.id, "id_type": "open_id"}
+        return {"id": self.app_id if person is self.bot else "cli_another_app", "id_type": "app_id"}
 
 
 def nodes(value):
