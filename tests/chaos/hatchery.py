@@ -44,7 +44,7 @@ def _import_everything():
     for role in SERVICES:
         if role != "projector":  # DuckDB has threads, which a fork would not copy.
             importlib.import_module(f"services.{role}.service")
-    for module in ("cli.main", "cli.running", "admin.up", "admin.serving"):
+    for module in ("cli.main", "cli.running", "admin.hosting.up"):
         importlib.import_module(f"services.{module}")
 
 
