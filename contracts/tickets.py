@@ -135,6 +135,11 @@ class Ticket(Value, frozen=True, kw_only=True):
             and (upto is None or each.number <= upto)
         ]
 
+    @property
+    def unseen_asks(self) -> list[Input]:
+        """Those of `asks` that came after what its last report had read."""
+        return [each for each in self.asks() if each.number > self.seen]
+
     def message(self, trigger_id: str) -> Message | None:
         contents = (each.content for each in self.inputs)
         return next(

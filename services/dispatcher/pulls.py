@@ -52,10 +52,12 @@ def on_fact(plan: Plan, trigger: Trigger, standing: Standing) -> None:
         plan.record(approval=trigger.id)
         if ticket.stage == "review":
             _try_merge(plan, trigger, trigger)
-    elif (
-        trigger.what == "dismissed" or trigger.verdict == "approved"
-    ) and ticket.stage == "review":
-        _try_merge(plan, ticket.approval, trigger)  # A request for changes may have been lifted.
+    elif ticket.stage == "review" and _may_lift_a_request_for_changes(trigger):
+        _try_merge(plan, ticket.approval, trigger)
+
+
+def _may_lift_a_request_for_changes(trigger: Trigger) -> bool:
+    return trigger.what == "dismissed" or trigger.verdict == "approved"
 
 
 def _is_current(ticket: Ticket, trigger: Trigger) -> bool:
@@ -96,9 +98,10 @@ def _try_merge(plan: Plan, approval: Trigger | None, cause: Trigger) -> None:
     """The courier checks every condition again, against the forge as it then stands."""
     ticket = plan.ticket
     repo = plan.moment.settings.repo(ticket.repo)
+    if not (repo and repo.auto_merge and approval and ticket.pull):
+        return
     # Whatever a teammate said after the approval may have been "wait".
-    stands = approval and approval.time >= ticket.last_ask.time
-    if repo and repo.auto_merge and approval and stands and ticket.pull:
+    if approval.time >= ticket.last_ask.time:
         plan.order(
             Merge(
                 id=plan.effect_id(cause.id, "merge"),
@@ -114,8 +117,8 @@ def _try_merge(plan: Plan, approval: Trigger | None, cause: Trigger) -> None:
 
 def _goes_on(ticket: Ticket) -> bool:
     """Whether a follow-up or a push is under way, which a merge turns into a new pull request."""
-    asks, is_busy = ticket.asks(), ticket.stage in UNDER_WAY
-    return ticket.why == "delivering" or any(is_busy or each.number > ticket.seen for each in asks)
+    asks = ticket.asks() if ticket.stage in UNDER_WAY else ticket.unseen_asks
+    return ticket.why == "delivering" or bool(asks)
 
 
 def _on_end(plan: Plan, trigger: Trigger, pull: Pull) -> None:

@@ -9,7 +9,7 @@ from contracts.dispatches import UNDER_WAY, Assigned, Dispatch
 from contracts.phrases import phrase
 from contracts.presence import Presence
 from contracts.state import SECONDS_A_DAY
-from contracts.tickets import Message, Ticket
+from contracts.tickets import Ticket
 from services.dispatcher.plan import Moment, Plan, may_speak, triggers_of
 
 
@@ -55,14 +55,6 @@ def _all_due(moment: Moment, crew: Crew, tickets: list[Ticket]) -> Iterator[Disp
             yield _confirm(moment, ticket)
 
 
-def _unseen(ticket: Ticket) -> list[object]:
-    return [i.content for i in ticket.inputs if i.number > ticket.seen and i.content.wakes]
-
-
-def _has_follow_up(ticket: Ticket) -> bool:
-    return any(isinstance(content, Message) for content in _unseen(ticket))
-
-
 def _wants_round(moment: Moment, ticket: Ticket) -> bool:
     match ticket.stage, ticket.why:
         case ("queued", _) | (_, "runner_offline"):
@@ -73,16 +65,13 @@ def _wants_round(moment: Moment, ticket: Ticket) -> bool:
             day = moment.state.today(moment.now)
             return day.extended > ticket.since or day.number > ticket.since // SECONDS_A_DAY
         case (("waiting" | "review"), _):
-            return bool(_unseen(ticket)) or (ticket.stage == "waiting" and ticket.job_ended)
+            return ticket.has_unseen_input or (ticket.stage == "waiting" and ticket.job_ended)
         case ("stopped", _) if ticket.jobs:
             return False  # Its executor must see the stop, to end them.
         case ("stopped", _) | ("dropped", "closed"):
             # Talk that crossed with the stop must not undo it.
-            fresh = (each for each in ticket.inputs if each.number > ticket.seen)
-            return any(t.addressed == "agent" for t in triggers_of(fresh)) and _has_follow_up(
-                ticket
-            )
-    return _has_follow_up(ticket)
+            return any(each.addressed == "agent" for each in triggers_of(ticket.unseen_asks))
+    return bool(ticket.unseen_asks)
 
 
 def _precedence(ticket: Ticket) -> tuple[bool, bool, float]:
@@ -124,7 +113,7 @@ def _may_run(moment: Moment, runner: Presence, ticket: Ticket) -> bool:
 
 def _has_slot(moment: Moment, ticket: Ticket, working: list[Ticket]) -> bool:
     workers = moment.settings.workers
-    if ticket.round and may_speak(ticket) and _has_follow_up(ticket):
+    if ticket.round and may_speak(ticket) and ticket.unseen_asks:
         return len(working) < workers.slots + 1  # One is kept for a person's follow-up.
     if ticket.mandate.strength == "inferred":
         inferred = sum(each.mandate.strength == "inferred" for each in working)

@@ -58,7 +58,6 @@ def _wanted_since(ticket: Ticket) -> float:
     if ticket.stage == "queued":
         return ticket.since
     is_woken_by_messages = ticket.stage in ("question", "review", "done") or ticket.why == "worker"
-    unseen = [each.time for each in ticket.asks() if each.number > ticket.seen]
-    if unseen and is_woken_by_messages and ticket.stage != "dropped":
-        return max(unseen[0], ticket.since)
+    if ticket.unseen_asks and is_woken_by_messages and ticket.stage != "dropped":
+        return max(ticket.unseen_asks[0].time, ticket.since)
     return float("inf")

@@ -74,4 +74,4 @@ def _goes_on(ticket: Ticket) -> bool:
     if ticket.stage in UNDER_WAY:
         return True
     listens = ticket.why not in OVER_BUDGET
-    return listens and any(each.number > ticket.seen for each in ticket.asks())
+    return listens and bool(ticket.unseen_asks)
