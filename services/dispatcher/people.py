@@ -127,8 +127,10 @@ def _stop(plan: Plan) -> None:
 
 
 def _move(plan: Plan, runner: str) -> None:
+    """A ticket that is stopped or waits for a person stays so, although it may still have jobs."""
+    ticket = plan.ticket
     plan.record(runner=runner)
-    if plan.ticket.at_work or plan.ticket.jobs:
+    if ticket.at_work or (ticket.jobs and ticket.stage == "waiting"):
         plan.move("queued")
 
 

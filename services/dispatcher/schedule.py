@@ -53,6 +53,8 @@ def _all_due(moment: Moment, crew: Crew, tickets: list[Ticket]) -> Iterator[Disp
             yield from _wake(moment, ticket)
         if 0 < _confirmation_time(moment, ticket) <= moment.now:
             yield _confirm(moment, ticket)
+        if ticket.ended and not ticket.jobs and not _wants_round(moment, ticket):
+            yield _let_go(moment, ticket)
 
 
 def _wants_round(moment: Moment, ticket: Ticket) -> bool:
@@ -168,6 +170,13 @@ def _fail(moment: Moment, ticket: Ticket) -> Dispatch:
     plan.tell(
         "problem", lead=phrase("dismissed", ticket=ticket.id), notes=(phrase("how_to_retry"),)
     )
+    return plan.event
+
+
+def _let_go(moment: Moment, ticket: Ticket) -> Dispatch:
+    """What crossed with its end, such as a nudge, would otherwise keep it live for ever."""
+    plan = Plan(moment, ticket)
+    plan.record(seen=ticket.input_count)
     return plan.event
 
 

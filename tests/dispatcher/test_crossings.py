@@ -6,7 +6,7 @@ from contracts import ids
 from contracts.decisions import Decided, Delivery
 from contracts.effects import Publish, Settled
 from contracts.evolve import evolve
-from contracts.oversight import Parked
+from contracts.oversight import Escalated, Parked
 from contracts.state import State
 from contracts.steps import HandedBack, JobEnded, JobStarted
 from services.sources.local.waiting import Wait
@@ -53,6 +53,23 @@ def test_promise_06_a_request_right_before_a_stop_is_stopped_with_it(world):
         world.deliver(addressed="agent")
         world.command("stop")
     assert world.where() == ("stopped", "person")
+
+
+def test_promise_06_moving_a_stopped_ticket_off_its_dead_runner_does_not_start_it(world):
+    world.runners.append("other")
+    world.ask(runner="main")
+    world.step(JobStarted, job="j")
+    world.command("stop")
+    world.order("move", argument="other")
+    assert (world["T-1"].stage, world["T-1"].runner) == ("stopped", "other")
+
+
+def test_a_nudge_that_the_result_overtook_does_not_keep_the_ticket_live(world):
+    world.ask()
+    world.hear()
+    world.happen(Escalated(id="W-1-1", ticket="T-1", level="nudge", sign="", evidence=""))
+    world.report(hear=False)
+    assert (world["T-1"].stage, world.state.live) == ("done", {})
 
 
 @pytest.mark.parametrize("strength", ["explicit", "inferred"])
@@ -156,9 +173,10 @@ def test_dismissing_a_parked_report_or_push_fails_its_ticket_in_the_open(world):
 @pytest.mark.parametrize("why", ["protected", "person"])
 def test_waiting_for_a_reply_outlasts_the_moment_before_a_resting_ticket_resumes(world, why):
     world.report(ticket=world.ask(), change=a_change())
-    world.settle(outcome="failed", reason="protected") if why == "protected" else world.order(
-        "stop"
-    )
+    if why == "protected":
+        world.settle(outcome="failed", reason="protected")
+    else:
+        world.order("stop")
     before, request = len(world.events), world.deliver(addressed="agent")
     state, wait = State(), Wait(request.id, request.thread)
     for number, event in enumerate(world.events):

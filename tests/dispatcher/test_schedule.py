@@ -117,6 +117,7 @@ def test_whatever_happens_slots_hold_no_effect_repeats_and_no_ticket_is_stranded
             assert ticket.stage != "working" or ticket.at_work
             assert ticket.why != "delivering" or publishing(world, ticket.id)
             assert ticket.stage != "queued" or len(working(world)) >= 2
+            assert not (ticket.ended and ticket.id in world.state.live)
     names = [effect.id for effect in world.ordered(object)]
     assert len(names) == len(set(names))
     assert not world.state.parked
