@@ -89,6 +89,8 @@ class Dispatched(Dispatch, frozen=True, kw_only=True):
     """Inputs up to this number have had their reply."""
     urgent: bool = False
     extends: Literal["", "budget", "day_budget"] = ""
+    told: tuple[str, ...] = ()
+    """Who has now been told that a budget holds the ticket, and where: see `Trigger.speaker`."""
     red_heads: tuple[str, ...] | None = None
     approval: str = ""
     """The trigger in which an allowed person approved the pull request."""

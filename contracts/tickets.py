@@ -96,6 +96,8 @@ class Ticket(Value, frozen=True, kw_only=True):
     confirmed: bool = False
     """Whether those who wait for a reply have been told anything."""
     has_spoken: bool = False
+    told: tuple[str, ...] = ()
+    """The speakers who were told of the budget that holds it now."""
     effect_ids: tuple[str, ...] = ()
     escalations: int = 0
     escalation: Escalated | None = None
@@ -194,7 +196,7 @@ def assigned(ticket: Ticket, event: Assigned) -> Ticket:
 
 def dispatched(ticket: Ticket, event: Dispatched, cause: Trigger | None) -> Ticket:
     if event.stage:
-        ticket = replace(ticket, stage=event.stage, why=event.why, since=event.time)
+        ticket = replace(ticket, stage=event.stage, why=event.why, since=event.time, told=())
     if event.stage in ENDED:
         ticket = replace(ticket, last_ended=event.time)
     if event.answered:
@@ -214,6 +216,7 @@ def dispatched(ticket: Ticket, event: Dispatched, cause: Trigger | None) -> Tick
         seen=max(ticket.seen, event.seen),
         urgent=ticket.urgent or event.urgent,
         extensions=ticket.extensions + (event.extends == "budget"),
+        told=(*ticket.told, *event.told),
         red_heads=ticket.red_heads if event.red_heads is None else event.red_heads,
         approval=cause if event.approval else ticket.approval,
         runner=event.runner or ticket.runner,

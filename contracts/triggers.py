@@ -115,6 +115,11 @@ class Trigger(Event, frozen=True, kw_only=True):
         return self.about if self.what == "edit" else self.id
 
     @property
+    def speaker(self) -> str:
+        """Its author in its thread."""
+        return f"{self.thread} {self.actor.id}"
+
+    @property
     def is_visiting(self) -> bool:
         """It only reports to its thread, as a schedule does: its author has no account there."""
         return not self.thread.startswith(f"{self.source}:")

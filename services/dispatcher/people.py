@@ -24,7 +24,7 @@ def on_delivery(plan: Plan, trigger: Trigger, delivery: Delivery, standing: Stan
     match delivery.role:
         case "request" | "follow_up":
             if ticket.why in OVER_BUDGET and trigger.addressed == "agent":
-                plan.post(trigger, "answer", lead=_where_it_stands(plan))
+                _tell_of_budget_once(plan, trigger)
             if ticket.red_heads:
                 plan.record(red_heads=())
             if trigger.verdict == "approved" and standing == "allowed":
@@ -58,6 +58,13 @@ def on_escalation(plan: Plan, escalation: Escalated) -> None:
         plan.tell("problem", lead=lead, text=escalation.evidence, notes=(phrase("how_to_retry"),))
     else:
         plan.notify(escalation.level, about=escalation.id, text=escalation.evidence)
+
+
+def _tell_of_budget_once(plan: Plan, request: Trigger) -> None:
+    """The request is kept for when the work goes on. Whoever knows why gets only the reaction."""
+    if request.speaker not in plan.ticket.told:
+        plan.post(request, "answer", lead=_where_it_stands(plan))
+        plan.record(told=(request.speaker,))
 
 
 def _on_command(plan: Plan, trigger: Trigger, standing: Standing) -> None:

@@ -103,7 +103,9 @@ class Plan:
             by_thread = {earlier.thread: earlier} | by_thread
         return list(by_thread.values()) or [self.ticket.last_ask]
 
-    def tell(self, purpose: Purpose, **content: Any) -> None:
-        if may_speak(self.ticket):
-            for asker in self.askers():
-                self.post(asker, purpose, **content)
+    def tell(self, purpose: Purpose, **content: Any) -> list[Trigger]:
+        """Returns who is told."""
+        askers = self.askers() if may_speak(self.ticket) else []
+        for asker in askers:
+            self.post(asker, purpose, **content)
+        return askers

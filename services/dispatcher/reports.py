@@ -108,7 +108,8 @@ def _on_fault(plan: Plan, report: Reported, fault: Fault) -> None:
     lead = phrase(fault, ticket=plan.ticket.id)
     if fault in OVER_BUDGET:
         plan.halt("held", fault)
-        plan.tell("problem", lead=lead)
+        told = plan.tell("problem", lead=lead)
+        plan.record(told=tuple(each.speaker for each in told))
     else:
         plan.halt("failed", fault)
         plan.tell("problem", lead=lead, text=report.message, notes=(phrase("how_to_retry"),))

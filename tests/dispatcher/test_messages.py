@@ -153,11 +153,28 @@ def test_a_ticket_from_a_direct_message_is_not_named_to_other_workers(world):
     assert [world.notices(t) for t in ("T-1", "T-2")] == [["overlap"], []]
 
 
-def test_promise_1_a_request_to_a_ticket_without_budget_is_told_why_it_waits(world):
+@pytest.mark.parametrize("newcomer", [{"actor": TEAMMATE}, {"thread": "chat:topic"}])
+def test_promises_1_and_13_each_asker_is_told_of_a_hold_once_and_no_request_is_lost(
+    world, newcomer
+):
     world.ask()
     world.report("blocked", fault="budget")
-    world.deliver(addressed="agent")
-    assert [post.lead.key for post in world.ordered()] == ["budget", "budget"]
+    asked = [world.deliver(addressed="agent", **who) for who in ({}, newcomer, newcomer, {})]
+    told = [post.anchor for post in world.ordered() if post.lead.key == "budget"]
+    assert told == [world["T-1"].origin.anchor, asked[1].anchor]
+    assert {each.anchor for each in asked} <= {each.anchor for each in world.ordered(React)}
+    world.command("continue")
+    assert [each.content.trigger.id for each in world["T-1"].unheard] == [a.id for a in asked]
+    world.report("blocked", fault="budget")
+    assert world.ordered()[2].lead.key == "budget"
+
+
+def test_promise_13_a_request_that_crosses_with_the_hold_does_not_double_the_message(world):
+    world.ask()
+    with world.dispatcher_down():
+        world.report("blocked", fault="budget")
+        world.deliver(addressed="agent")
+    assert world.purposes() == ["problem"]
 
 
 def test_a_note_to_the_worker_does_not_take_the_result_away_from_the_asker(world):
