@@ -281,13 +281,16 @@ def _commanded(state: State, event: oversight.Commanded) -> None:
                 made = owed.claim.attempt if owed.claim else 0
                 state.outbox[event.target] = replace(owed, attempts_before_retry=made)
         case "dismiss":
-            _dismiss(state, event.target)
+            _dismiss(state, event)
 
 
-def _dismiss(state: State, target: str) -> None:
+def _dismiss(state: State, event: oversight.Commanded) -> None:
+    target = event.target
     state.undelivered.pop(target, None)
     if state.parked.pop(target, None):
-        for queue in (state.unrouted, state.starts, state.outbox):
+        if waiting := state.unrouted.pop(target, None):
+            _owe(state, Duty(cause=event, trigger=waiting.trigger))
+        for queue in (state.starts, state.outbox):
             queue.pop(target, None)
         state.duties = {key: d for key, d in state.duties.items() if d.cause.id != target}
 

@@ -95,6 +95,15 @@ _WORDS: dict[str, tuple[str, str]] = {
         "CI still fails after {attempts} attempts, so {ticket} is held. Reply to go on.",
         "尝试 {attempts} 次后 CI 仍然失败，{ticket} 已暂停。回复即可继续。",
     ),
+    "stopped_by_operator": ("The operator has stopped {ticket}.", "管理员已停止 {ticket}。"),
+    "stopped_elsewhere": (
+        "A teammate has stopped {ticket}, from another conversation.",
+        "有同事在其他对话中停止了 {ticket}。",
+    ),
+    "request_dismissed": (
+        "I met an error of mine, and have not taken this up. Please ask again.",
+        "遇到内部错误，这个请求未被处理。请再提一次。",
+    ),
     "merged": ("{ticket} is merged: {url}", "{ticket} 已合并：{url}"),
     "closed": ("{ticket} was closed without merging: {url}", "{ticket} 未合并即已关闭：{url}"),
     "deferred": (

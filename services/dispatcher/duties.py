@@ -4,7 +4,7 @@ from contracts import ids
 from contracts.decisions import Decided, Deferred, Delivered
 from contracts.dispatches import Dispatched
 from contracts.effects import Effect, Settled
-from contracts.gate import is_lost_by_an_edit
+from contracts.gate import is_lost_by_an_edit, is_request
 from contracts.oversight import Commanded, Escalated
 from contracts.phrases import phrase
 from contracts.policy import is_allowed_elsewhere, standing
@@ -59,6 +59,8 @@ def _without_a_ticket(moment: Moment, duty: Duty, trigger: Trigger) -> Effect | 
             names_one = any(map(ids.TICKET_ID.fullmatch, trigger.references))
             lead = phrase("no_such_ticket" if names_one else "no_ticket")
             return reply(trigger, name, "status", lead=lead)
+        case Commanded() if is_request(moment.policy, trigger):
+            return reply(trigger, name, "problem", lead=phrase("request_dismissed"))
         case Deferred(problem=problem) if waiting := moment.state.unrouted.get(trigger.id):
             name = ids.effect_id(name, *waiting.returned_by)
             return reply(trigger, name, "problem", lead=phrase("deferred"), text=problem)

@@ -30,7 +30,7 @@ def on_delivery(plan: Plan, trigger: Trigger, delivery: Delivery, standing: Stan
             if trigger.verdict == "approved" and standing == "allowed":
                 plan.record(approval=trigger.id if pulls.is_own(ticket, trigger) else "")
         case "stop":
-            _stop(plan)
+            _stop(plan, trigger)
         case "command":
             _on_command(plan, trigger, standing)
         case "fact" if pulls.is_own(ticket, trigger):
@@ -72,7 +72,7 @@ def _on_command(plan: Plan, trigger: Trigger, standing: Standing) -> None:
         plan.post(trigger, "answer", lead=phrase("not_allowed", command=trigger.command))
     elif trigger.command == "status":
         _post_status(plan, trigger)
-    elif refusal := _obey(plan, trigger.command or ""):
+    elif refusal := _obey(plan, trigger.command or "", trigger):
         plan.post(trigger, "answer", lead=refusal)
     elif not trigger.anchor and trigger.command == "stop":
         plan.post(trigger, "status", lead=phrase("stage_stopped", ticket=plan.ticket.id))
@@ -90,12 +90,12 @@ def _where_it_stands(plan: Plan) -> Phrase:
     return phrase(key, ticket=ticket.id)
 
 
-def _obey(plan: Plan, order: str) -> Phrase | None:
-    """Returns what to answer if the order cannot be followed."""
+def _obey(plan: Plan, order: str, given_in: Trigger | None = None) -> Phrase | None:
+    """Returns what to answer if it cannot be followed. The operator's are given in no trigger."""
     ticket = plan.ticket
     match order:
         case "stop" if not ticket.ended:
-            _stop(plan)
+            _stop(plan, given_in)
         case "urgent" if not ticket.ended:
             plan.record(urgent=True)
         case "release" if ticket.why == "protected":
@@ -127,10 +127,20 @@ def _retry(plan: Plan) -> Phrase | None:
     return None
 
 
-def _stop(plan: Plan) -> None:
-    if not plan.ticket.ended:
-        plan.end("stopped", "person")
-        plan.notify("stopped", wakes=False)
+def _stop(plan: Plan, given_in: Trigger | None) -> None:
+    """Whoever still waits, in a thread that does not show the stop, is told of it."""
+    ticket = plan.ticket
+    if ticket.ended:
+        return
+    plan.end("stopped", "person")
+    plan.notify("stopped", wakes=False)
+    has_had_its_say = ticket.stage in ("review", "failed") and not ticket.unseen_asks
+    if has_had_its_say or not may_speak(ticket):
+        return
+    lead = phrase("stopped_elsewhere" if given_in else "stopped_by_operator", ticket=ticket.id)
+    for asker in plan.askers(plan.arrived):
+        if not (given_in and given_in.thread == asker.thread):
+            plan.post(asker, "closing", lead=lead)
 
 
 def _move(plan: Plan, runner: str) -> None:

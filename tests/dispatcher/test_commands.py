@@ -1,6 +1,6 @@
 from contracts.decisions import PolicyAdopted
 from contracts.effects import Publish
-from contracts.oversight import Escalated
+from contracts.oversight import Escalated, Parked
 from tests.dispatcher.world import a_change
 from tests.support.values import MAINTAINER, OUTSIDER, TEAMMATE, a_policy, a_trigger
 
@@ -15,6 +15,34 @@ def test_promise_06_a_stop_cancels_what_is_not_yet_sent_and_a_late_report_change
     world.deliver()
     world.happen(seconds=100)
     assert (world.where(), world.ordered()) == (("stopped", "person"), [])
+
+
+def test_promise_01_whoever_waits_is_told_of_a_stop_that_their_thread_does_not_show(world):
+    world.order("stop", world.ask(thread="chat:a"))
+    world.deliver(ticket=world.ask(thread="chat:b"), thread="chat:c")
+    world.command("stop", "T-2", thread="chat:c")
+    told = [(post.thread, post.lead.key) for post in world.ordered()]
+    assert told == [("chat:a", "stopped_by_operator"), ("chat:b", "stopped_elsewhere")]
+    assert not any(owed.cancelled for owed in world.state.outbox.values())
+
+
+def test_promise_11_a_stop_is_no_news_where_nobody_waits(world):
+    world.deliver_change(ticket=world.ask())
+    world.report("failed", world.ask())
+    world.ask("inferred")
+    for ticket in ("T-1", "T-2", "T-3"):
+        world.order("stop", ticket)
+        assert world[ticket].stage == "stopped"
+    assert world.purposes() == ["result", "problem"]
+
+
+def test_promise_01_the_author_of_a_parked_request_is_told_when_it_is_dismissed(world):
+    request, chatter = a_trigger(), a_trigger(addressed="nobody")
+    for each in (request, chatter):
+        world.happen(each, Parked(id=f"parked-{each.id}", cause=each.id))
+        world.order("dismiss", each.id)
+    told = [(post.anchor, post.lead.key) for post in world.ordered()]
+    assert (told, world.state.unrouted) == ([(request.anchor, "request_dismissed")], {})
 
 
 def test_promise_07_a_stopped_ticket_resumes_only_while_the_policy_would_grant_it(world):
