@@ -92,6 +92,8 @@ def _launch(
     """
     options.config_path = config
     command, bound, _ = app.parse_args(words, print_error=False, exit_on_error=False)
+    if sys.modules["aiohttp"] is None:  # The command has loaded nats-py by now; litellm needs it.
+        del sys.modules["aiohttp"]
     result = command(*bound.args, **bound.kwargs)
     if inspect.iscoroutine(result):
         import uvloop
@@ -103,6 +105,8 @@ def _launch(
 def main() -> None:
     """A command returns its exit status, or None for 0."""
     gc.set_threshold(10_000)  # At the usual 700, a sixth of reading the log is collections.
+    # nats-py loads it if it can, for WebSockets alone: a quarter of a short command's time.
+    sys.modules.setdefault("aiohttp", None)  # type: ignore[arg-type]
     try:
         with full_disk.explained():
             status = app.meta(print_error=False, exit_on_error=False, result_action="return_value")

@@ -1,16 +1,23 @@
-"""`up`, `serve` and `panel`."""
+"""`up`, `serve` and `panel`. A service that runs alone loads nothing that only `up` needs."""
 
 import asyncio
-import sys
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Literal
 
+import nats.errors
 from cyclopts import Parameter
 
 from contracts.envelope import SERVICES, ServiceRole
 from contracts.problems import Problem
+from services.admin.environment import open_with_secrets
+from services.admin.hosting.roles import run_role
+from services.admin.hosting.serving import serve_alone
+from services.admin.hosting.stopping import until_signalled
 from services.cli import options
 from services.cli.printing import print_json, print_line, print_note
+from services.runtime import logs, panel_link
+from services.runtime.connection import connected, request
 
 
 async def up(*, without: list[ServiceRole] | None = None) -> int | None:
@@ -20,23 +27,19 @@ async def up(*, without: list[ServiceRole] | None = None) -> int | None:
     without
         A service to leave out, because it runs elsewhere. May be given more than once.
     """
-    from services.admin.hosting.stopping import until_signalled
-    from services.runtime import logs
-
     config = options.configuration()
     logs.configure()
 
     async def run() -> int:
         from services.admin.hosting.supervisor import ChildFailed
         from services.admin.hosting.up import running
-        from services.runtime.panel_link import own_link
 
         roles = [role for role in SERVICES if role not in (without or ())]
         try:
             async with running(config, roles, print_note):
                 print_line("superagent is ready. Ctrl-C stops it.", "bold green")
                 if "panel" in roles:
-                    print_line(f"The panel: {own_link(config.settings)}")
+                    print_line(f"The panel: {panel_link.own_link(config.settings)}")
                 print_line('Ask with: superagent say "..." --wait')
                 await asyncio.Event().wait()
         except ChildFailed:
@@ -68,16 +71,6 @@ async def serve(
     replica
         For a runner with an outside broker: take the first free name of main, main-2, and so on.
     """
-    if role in ("runner", "watchdog"):
-        # nats-py loads it if it can, for WebSockets alone, which costs memory and time.
-        sys.modules["aiohttp"] = None  # type: ignore[assignment]
-
-    from services.admin.environment import open_with_secrets
-    from services.admin.hosting.roles import run_role
-    from services.admin.hosting.serving import serve_alone
-    from services.admin.hosting.stopping import until_signalled
-    from services.runtime import logs
-
     config = open_with_secrets(
         options.config_path, "operator" if role == "broker" or role == "upkeep" else role
     )
@@ -114,12 +107,6 @@ async def serve(
 
 
 async def panel(*, json: options.Json = False) -> None:
-    from contextlib import suppress
-
-    import nats.errors
-
-    from services.runtime import panel_link
-    from services.runtime.connection import connected, request
 
     settings, link = options.configuration().settings, ""
     # The operator asks the panel, wherever it runs. Beside the panel, its token is at hand.
