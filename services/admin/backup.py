@@ -1,6 +1,5 @@
 """Backup and restore: the broker's own snapshot of each stream, together in one zip file."""
 
-import asyncio
 import os
 import tempfile
 import time
@@ -15,12 +14,11 @@ import nats.errors
 from nats.aio.client import Client
 
 from contracts.envelope import FORMAT
-from contracts.presence import BEAT_SECONDS
 from contracts.problems import Problem
+from services.admin.roll_call import roll_call
 from services.runtime import streams
 from services.runtime.log import Log
 from services.runtime.orders import give_order
-from services.runtime.roster import Roster
 
 # Each comes before what it refers to or turns into, so that a backup of a running system has no
 # position past a delivery that it lacks, and no event without its texts.
@@ -88,7 +86,9 @@ async def _snapshot(connection: Client, name: str, into: IO[bytes], progress: Pr
     return msgspec.convert(answer, _Shape)
 
 
-async def restore(connection: Client, path: Path, replicas: int, progress: Progress) -> Manifest:
+async def restore_from(
+    connection: Client, path: Path, replicas: int, progress: Progress
+) -> Manifest:
     """Only into an empty log. If it is cut off, it can be run again."""
     with _opened(path) as archive:
         manifest = _checked(archive, path)
@@ -136,10 +136,7 @@ def _not_a_backup(path: Path) -> Problem:
 async def _refuse_if_in_use(connection: Client) -> None:
     if await streams.last_sequence(connection, streams.LOG):
         raise Problem("There is a log here already: restore into an empty store.")
-    roster = Roster()
-    await roster.listen(connection)
-    await asyncio.sleep(BEAT_SECONDS / 4)
-    if roster.alive():
+    if await roll_call(connection, enough=bool):
         raise Problem("Services are running: stop them all, then restore.")
 
 

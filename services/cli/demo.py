@@ -4,14 +4,16 @@ import shutil
 import sys
 import textwrap
 from contextlib import aclosing
-from typing import TYPE_CHECKING
 
 from contracts.envelope import SERVICES
+from services.admin.demo.stage import REQUEST, Stage, staged
+from services.admin.demo.story import Scene, scenes
+from services.admin.hosting.stopping import until_signalled
+from services.admin.hosting.up import running
 from services.cli.printing import print_line, print_note
-
-if TYPE_CHECKING:
-    from services.admin.demo.stage import Stage
-    from services.admin.demo.story import Scene
+from services.runtime import logs
+from services.runtime.panel_link import own_link
+from services.sources.local.say import say
 
 _MARGIN = 12
 _DIFF_STYLES = {"+": "green", "-": "red", "@": "cyan"}
@@ -24,20 +26,12 @@ async def demo(*, once: bool = False) -> int:
     once
         End after the sample request: with status 0 if a checked fix was delivered.
     """
-    from services.admin.hosting.stopping import until_signalled
-    from services.runtime import logs
-
     logs.configure(quiet=True)
     status = await until_signalled(_run(once))
     return int(once) if status is None else status
 
 
 async def _run(once: bool) -> int:
-    from services.admin.demo.stage import REQUEST, staged
-    from services.admin.demo.story import scenes
-    from services.admin.hosting.up import running
-    from services.sources.local.say import say
-
     is_invited = False
     async with staged() as stage:
         _introduce(stage)
@@ -56,7 +50,7 @@ async def _run(once: bool) -> int:
     return 1
 
 
-def _introduce(stage: "Stage") -> None:
+def _introduce(stage: Stage) -> None:
     if provider := stage.provider:
         print_line(f"{provider.key_variable} is set, so this uses {provider.worker}, at your cost.")
     else:
@@ -65,7 +59,7 @@ def _introduce(stage: "Stage") -> None:
     print_line("The broker, the services, the sandbox, git and the tests are real.\n")
 
 
-def _show(scene: "Scene") -> None:
+def _show(scene: Scene) -> None:
     lines = (each for line in scene.text.splitlines() for each in textwrap.wrap(line, 88))
     text = f"\n{'':{_MARGIN}}".join(lines)
     print_line(f"{scene.who:{_MARGIN}}{text}", "dim" if scene.who == "worker" else "")
@@ -76,7 +70,7 @@ def _show(scene: "Scene") -> None:
             print_line(line, _DIFF_STYLES.get(line[:1], ""))
 
 
-def _invite(stage: "Stage") -> None:
+def _invite(stage: Stage) -> None:
     print_line(f"\nThe demo is still running. Go on in the panel: {_link(stage)}", "bold")
     print_line("Or in another terminal:")
     print_line(f"  export SUPERAGENT_CONFIG={stage.config.path}")
@@ -87,9 +81,7 @@ def _invite(stage: "Stage") -> None:
     )
 
 
-def _link(stage: "Stage") -> str:
-    from services.runtime.panel_link import own_link
-
+def _link(stage: Stage) -> str:
     return f"{own_link(stage.config.settings, '/ask')}&thread=demo"
 
 

@@ -1,14 +1,16 @@
 """`credentials` and `schema`."""
 
+import msgspec
+
+from contracts.schema import of_events
+from services.admin.broker import outside
 from services.cli import options
 from services.cli.printing import print_json, print_line, print_table
+from services.runtime.connection import outside_folder
 
 
 def credentials(*, json: options.Json = False) -> None:
     """Run it again after changing a secret, a model or a source. Passwords are kept."""
-    from services.admin.broker import outside
-    from services.runtime.connection import outside_folder
-
     settings = options.configuration().settings
     given = outside.generate(settings)
     if json:
@@ -20,8 +22,4 @@ def credentials(*, json: options.Json = False) -> None:
 
 
 def schema() -> None:
-    import msgspec
-
-    from contracts.schema import of_events
-
     print(msgspec.json.format(msgspec.json.encode(of_events()).decode()))

@@ -2,19 +2,21 @@
 
 import time
 from contextlib import aclosing
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import msgspec
 from cyclopts import Parameter, validators
 
+from contracts import decisions, dispatches, effects, oversight, spending, steps, triggers
+from contracts.events import AnyEvent
 from contracts.excerpts import first_words
+from services.admin.broker.access import borrowed_broker
 from services.cli import options
 from services.cli.options import Json
 from services.cli.printing import print_json, print_line
-
-if TYPE_CHECKING:
-    from contracts.events import AnyEvent
-    from services.runtime.texts import Texts
+from services.runtime import history, streams
+from services.runtime.connection import connected
+from services.runtime.texts import Texts
 
 
 async def log(
@@ -31,11 +33,6 @@ async def log(
     follow
         Go on printing events as they happen. With --json, one object a line.
     """
-    from services.admin.broker.access import borrowed_broker
-    from services.runtime import history, streams
-    from services.runtime.connection import connected
-    from services.runtime.texts import Texts
-
     settings = options.configuration().settings
     lines: list[object] = []
     reaching = connected(settings, lasting=True) if follow else borrowed_broker(settings)
@@ -60,7 +57,7 @@ def _print(line: object) -> None:
         print_json(line)
 
 
-async def _line(seq: int, event: "AnyEvent", texts: "Texts | None") -> object:
+async def _line(seq: int, event: AnyEvent, texts: Texts | None) -> object:
     """Without `texts`, the event itself."""
     if texts is None:
         return {"seq": seq, **msgspec.to_builtins(event)}
@@ -70,10 +67,8 @@ async def _line(seq: int, event: "AnyEvent", texts: "Texts | None") -> object:
     return f"{seq:>6}  {when}Z  {event.id:<24}  {event.kind:<14}  {first_words(gist, 100)}"
 
 
-def _gist(event: "AnyEvent") -> tuple[str, str]:
+def _gist(event: AnyEvent) -> tuple[str, str]:
     """Its chief facts, and the id of its chief text."""
-    from contracts import decisions, dispatches, effects, oversight, spending, steps, triggers
-
     facts: tuple[object, ...] = (getattr(event, "ticket", ""),)
     text = next(filter(None, (getattr(event, n, "") for n in ("text", "problem", "evidence"))), "")
     match event:

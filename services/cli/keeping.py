@@ -3,7 +3,11 @@
 from pathlib import Path
 
 from contracts.problems import Problem
+from services.admin import erasing
+from services.admin.backup import back_up, restore_from
+from services.admin.broker.access import borrowed_broker, declare_outside
 from services.cli import options
+from services.cli.asking import apply_erasures
 from services.cli.options import Json
 from services.cli.printing import agrees, byte_counter, print_json, print_line
 
@@ -15,9 +19,6 @@ async def backup(path: Path, /, *, json: Json = False) -> None:
     path
         A new file. It holds the log and its texts, but no credentials and no configuration.
     """
-    from services.admin.backup import back_up
-    from services.admin.broker.access import borrowed_broker
-
     async with borrowed_broker(options.configuration().settings) as connection:
         with byte_counter("Backing up") as progress:
             manifest = await back_up(connection, path, progress)
@@ -34,15 +35,12 @@ async def restore(path: Path, /, *, json: Json = False) -> None:
     path
         A file from `superagent backup`.
     """
-    from services.admin import backup
-    from services.admin.broker.access import borrowed_broker, declare_outside
-
     settings = options.configuration().settings
     async with borrowed_broker(settings) as connection:
         if settings.broker.url:
             await declare_outside(connection, settings)
         with byte_counter("Restoring") as progress:
-            manifest = await backup.restore(connection, path, settings.broker.replicas, progress)
+            manifest = await restore_from(connection, path, settings.broker.replicas, progress)
     if json:
         print_json({"events": manifest.events})
     else:
@@ -63,10 +61,6 @@ async def erase(
     yes
         Do not ask first.
     """
-    from services.admin import erasing
-    from services.admin.broker.access import borrowed_broker
-    from services.cli.asking import apply_erasures
-
     settings = options.configuration().settings
     days = settings.retention.days
     if bool(message) == expired:

@@ -2,15 +2,18 @@
 
 from typing import Annotated
 
+import msgspec
 from cyclopts import Parameter, validators
 from msgspec.structs import asdict
 
 from contracts.cards import MAX_SEARCH_CHARACTERS, MOST_HITS, Card
 from contracts.envelope import ERASED
 from contracts.problems import Problem
-from services.cli import options
+from services.admin.broker.access import borrowed_broker
+from services.cli import asking, options
 from services.cli.options import Json
 from services.cli.printing import print_json, print_line, print_note, print_table
+from services.runtime.texts import Texts
 
 
 async def show(
@@ -31,8 +34,6 @@ async def show(
     request
         For a trigger or decision: print the exact request that the model was sent, as JSON.
     """
-    from services.cli import asking
-
     card = await asking.card(options.text_of(id, MAX_SEARCH_CHARACTERS), offset)
     if card is None:
         raise Problem(f"Nothing is known as `{id}`: look for it with `superagent search`.")
@@ -55,8 +56,6 @@ async def search(
     text
         Words in English or Chinese, an id, or a pasted link.
     """
-    from services.cli import asking
-
     if not (query := options.text_of(" ".join(text), MAX_SEARCH_CHARACTERS).strip()):
         raise Problem("There is nothing to look for: give some words, an id or a link.")
     hits = await asking.hits(query, limit)
@@ -91,11 +90,6 @@ def _print_card(card: Card) -> None:
 
 
 async def _print_request(card: Card) -> None:
-    import msgspec
-
-    from services.admin.broker.access import borrowed_broker
-    from services.runtime.texts import Texts
-
     requests = [link.id for link in card.links if link.relation == "model request"]
     if not requests:
         raise Problem(f"No model judged {card.id}: `superagent show {card.id}` says what did.")

@@ -2,21 +2,29 @@
 
 import asyncio
 from contextlib import suppress
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
+from nats.aio.client import Client
+
+from contracts import attention, ids
+from contracts.decisions import Decided
+from contracts.oversight import Commanded, Order
 from contracts.problems import Problem
+from services.admin.broker.access import borrowed_broker
+from services.admin.broker.credentials import issued_to_runners
+from services.admin.roll_call import roll_call
 from services.cli import options
 from services.cli.options import Json
 from services.cli.printing import print_json, print_line
-
-if TYPE_CHECKING:
-    from nats.aio.client import Client
-
-    from contracts.oversight import Commanded, Order
-    from services.runtime.settings import Settings
+from services.runtime import streams
+from services.runtime.glance import current_state
+from services.runtime.log import Log
+from services.runtime.orders import check_decision, give_order, outcome_of
+from services.runtime.recall import ask
+from services.runtime.settings import Settings
 
 _SECONDS_FOR_AN_OUTCOME = 5
-_DONE_AT_ONCE: "dict[Order, str]" = {
+_DONE_AT_ONCE: dict[Order, str] = {
     "pause": "Paused: nothing is decided or sent until `superagent resume`.",
     "resume": "Resumed.",
     "retry": "{target} will be tried again.",
@@ -87,13 +95,7 @@ async def resume(*, json: Json = False) -> None:
     await _give("resume", json=json)
 
 
-async def _give(order: "Order", target: str = "", argument: str = "", *, json: bool) -> None:
-    from contracts import ids
-    from services.admin.broker.access import borrowed_broker
-    from services.runtime import streams
-    from services.runtime.log import Log
-    from services.runtime.orders import give_order
-
+async def _give(order: Order, target: str = "", argument: str = "", *, json: bool) -> None:
     settings, target = options.configuration().settings, ids.as_written(target)
     async with borrowed_broker(settings) as connection:
         if order not in ("pause", "resume"):
@@ -111,14 +113,8 @@ async def _give(order: "Order", target: str = "", argument: str = "", *, json: b
 
 
 async def _check(
-    connection: "Client", settings: "Settings", order: "Order", target: str, argument: str
+    connection: Client, settings: Settings, order: Order, target: str, argument: str
 ) -> None:
-    from contracts import attention
-    from services.runtime.glance import current_state
-    from services.runtime.log import Log
-    from services.runtime.orders import check_decision
-    from services.runtime.recall import ask
-
     if order in ("start", "mark"):
         await check_decision(Log(connection, "operator"), order, target)
         return
@@ -132,10 +128,7 @@ async def _check(
         await _check_runner(connection, settings, argument)
 
 
-async def _check_runner(connection: "Client", settings: "Settings", name: str) -> None:
-    from services.admin.broker.credentials import issued_to_runners
-    from services.admin.roll_call import roll_call
-
+async def _check_runner(connection: Client, settings: Settings, name: str) -> None:
     if name not in (known := set(issued_to_runners(settings))):
         alive = await roll_call(connection, lambda heard: any(p.name == name for p in heard))
         known |= {each.name for each in alive if each.role == "runner"}
@@ -143,9 +136,7 @@ async def _check_runner(connection: "Client", settings: "Settings", name: str) -
         raise Problem(f"There is no runner `{name}`: choose from {', '.join(sorted(known))}.")
 
 
-async def _outcome(connection: "Client", command: "Commanded", after: int) -> str:
-    from services.admin.roll_call import roll_call
-
+async def _outcome(connection: Client, command: Commanded, after: int) -> str:
     role = "router" if command.order == "start" else "dispatcher"
     alive = await roll_call(connection, lambda heard: any(each.role == role for each in heard))
     if any(each.role == role for each in alive):
@@ -155,10 +146,7 @@ async def _outcome(connection: "Client", command: "Commanded", after: int) -> st
     return f"Recorded as {command.id}. It takes effect when the {role} next acts."
 
 
-async def _answer(connection: "Client", command: "Commanded", after: int) -> str:
-    from contracts.decisions import Decided
-    from services.runtime.orders import outcome_of
-
+async def _answer(connection: Client, command: Commanded, after: int) -> str:
     event = await outcome_of(connection, command, after)
     if isinstance(event, Decided):
         return f"Started as {event.opening and event.opening.ticket}."

@@ -1,27 +1,23 @@
 """Prints what needs a person and what is under way, now or at a past moment."""
 
 import asyncio
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from msgspec.structs import asdict
+from nats.aio.client import Client
 
+from contracts.attention import Overview
 from contracts.excerpts import first_words
 from contracts.spans import roughly
 from services.cli.printing import print_line, print_table
-
-if TYPE_CHECKING:
-    from nats.aio.client import Client
-
-    from contracts.attention import Overview
+from services.runtime.texts import Texts
 
 _SHOWN = 50
 _KINDS = {"runner": "no runner", "policy": "policy refused", "deferred": "model unreachable"}
 
 
-async def in_words(overview: "Overview", connection: "Client") -> dict[str, Any]:
+async def in_words(overview: Overview, connection: Client) -> dict[str, Any]:
     """With texts in place of their ids."""
-    from services.runtime.texts import Texts
-
     texts = Texts(connection, "operator")
 
     async def filled(row: dict[str, Any]) -> dict[str, Any]:

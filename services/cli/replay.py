@@ -7,16 +7,21 @@ from collections import Counter
 from contextlib import aclosing
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import TYPE_CHECKING
 
+from nats.aio.client import Client
+
+from contracts import attention, events, ids
+from contracts.evolve import evolve
 from contracts.problems import Problem
+from contracts.state import State
+from services.admin.broker.access import borrowed_broker
 from services.cli import options
+from services.cli.asking import keeps_projections
 from services.cli.options import Json
 from services.cli.overview import in_words, print_overview
 from services.cli.printing import print_json, print_line, progress_bar
-
-if TYPE_CHECKING:
-    from nats.aio.client import Client
+from services.runtime import history, streams
+from services.runtime.recall import ProjectorDown, ask
 
 
 async def replay(
@@ -64,11 +69,6 @@ async def replay(
 
 
 async def _rebuild(json: bool) -> None:
-    from services.admin.broker.access import borrowed_broker
-    from services.cli.asking import keeps_projections
-    from services.runtime import streams
-    from services.runtime.recall import ProjectorDown, ask
-
     settings, began = options.configuration().settings, time.monotonic()
     async with borrowed_broker(settings) as connection:
         total = await streams.last_sequence(connection, streams.LOG)
@@ -96,12 +96,6 @@ async def _rebuild(json: bool) -> None:
 
 
 async def _show_past(until: str, json: bool) -> None:
-    from contracts import attention
-    from contracts.evolve import evolve
-    from contracts.state import State
-    from services.admin.broker.access import borrowed_broker
-    from services.runtime import history, streams
-
     state, seq, then = State(), 0, 0.0
     async with borrowed_broker(options.configuration().settings) as connection:
         total = await streams.last_sequence(connection, streams.LOG)
@@ -134,11 +128,8 @@ async def _show_past(until: str, json: bool) -> None:
     print_overview(overview, then)
 
 
-async def _bounds(connection: "Client", until: str, total: int) -> tuple[int, float]:
+async def _bounds(connection: Client, until: str, total: int) -> tuple[int, float]:
     """The last sequence number and the last time to apply."""
-    from contracts import events, ids
-    from services.runtime import streams
-
     if until.isdecimal() and len(until) < 13:
         if int(until) > total:
             raise Problem(

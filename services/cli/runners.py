@@ -4,8 +4,10 @@ from pathlib import Path
 
 from cyclopts import App
 
+from services.admin.broker import runners
 from services.cli import options
 from services.cli.printing import print_json, print_line, print_table
+from services.runtime.connection import PASSWORD_ENV
 
 app = App(name="runner", help="Let other machines run the workers' commands.")
 
@@ -20,9 +22,6 @@ async def add(name: str, /, *, address: str | None = None, json: options.Json = 
         This machine as the runner reaches it, HOST or HOST:PORT. Otherwise its host name.
         For a cluster, each node's, with commas between.
     """
-    from services.admin.broker import runners
-    from services.runtime.connection import PASSWORD_ENV
-
     issued = await runners.add(options.configuration(), name, address, Path.cwd())
     if json:
         return print_json(issued)
@@ -35,8 +34,6 @@ async def add(name: str, /, *, address: str | None = None, json: options.Json = 
 @app.command(name="list", sort_key=1)
 async def list_all(*, json: options.Json = False) -> None:
     """Show the runners that have a credential."""
-    from services.admin.broker import runners
-
     listed = await runners.listed(options.configuration().settings)
     if json:
         return print_json(listed)
@@ -50,7 +47,5 @@ async def list_all(*, json: options.Json = False) -> None:
 @app.command(sort_key=2)
 async def revoke(name: str, /) -> None:
     """End a runner's credential, and disconnect it."""
-    from services.admin.broker import runners
-
     await runners.revoke(options.configuration().settings, name)
     print_line(f"{name} is revoked. Its tickets wait until they are moved to another runner.")

@@ -2,22 +2,25 @@
 
 import shlex
 from contextlib import aclosing
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from cyclopts import Parameter
+from nats.aio.client import Client
 
+from contracts.decisions import Decided, Filtered
+from contracts.effects import Post
+from contracts.phrases import frame
 from contracts.triggers import MAX_TEXT_CHARACTERS
 from services.cli import options
 from services.cli.options import Json
 from services.cli.printing import print_json, print_line, print_note
-
-if TYPE_CHECKING:
-    from nats.aio.client import Client
-
-    from contracts.effects import Post
-    from services.runtime.settings import Settings
-    from services.runtime.texts import Texts
-    from services.sources.local.waiting import Wait
+from services.runtime import streams
+from services.runtime.connection import connected
+from services.runtime.glance import onwards
+from services.runtime.settings import Settings
+from services.runtime.texts import Texts
+from services.sources.local import say as local
+from services.sources.local.waiting import Wait
 
 
 async def say(
@@ -41,11 +44,6 @@ async def say(
     wait
         Print the replies until the work rests. Exits 1 if it failed, is held or was stopped.
     """
-    from services.runtime import streams
-    from services.runtime.connection import connected
-    from services.sources.local import say as local
-    from services.sources.local.waiting import Wait
-
     settings = options.configuration().settings
     words = options.text_of(text, MAX_TEXT_CHARACTERS)
     async with connected(settings, lasting=True) as connection:
@@ -63,12 +61,8 @@ async def say(
 
 
 async def _print_replies(
-    connection: "Client", settings: "Settings", wait: "Wait", after: int, json: bool
+    connection: Client, settings: Settings, wait: Wait, after: int, json: bool
 ) -> int:
-    from contracts.decisions import Decided, Filtered
-    from services.runtime.glance import onwards
-    from services.runtime.texts import Texts
-
     texts, replies, ending = Texts(connection, "operator"), list[dict[str, str]](), None
     async with aclosing(onwards(connection, settings, after)) as happenings:
         async for event, state in happenings:
@@ -100,9 +94,7 @@ async def _print_replies(
     return int(ending == "stuck")
 
 
-async def _words(post: "Post", texts: "Texts") -> str:
-    from contracts.phrases import frame
-
+async def _words(post: Post, texts: Texts) -> str:
     lead, notes = frame(post.lead, post.notes, post.language)
     text, choices, details = await texts.get_all(post.text, post.options, post.details)
     listed = "\n".join(f"- {choice}" for choice in choices.splitlines())

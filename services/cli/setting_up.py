@@ -7,14 +7,15 @@ import sys
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from contracts.problems import Problem
+from services.admin.doctor.checks import examine
+from services.admin.init.answers import Answers
+from services.admin.init.steps import initialise
 from services.cli import options
 from services.cli.printing import plain, print_json, print_line
-
-if TYPE_CHECKING:
-    from services.sources.protocol import Finding
+from services.runtime.config import FILE_NAME, find
+from services.sources.protocol import Finding
 
 
 async def init(
@@ -60,11 +61,6 @@ async def init(
     force
         Replace an existing configuration.
     """
-    from services.admin.doctor.checks import examine
-    from services.admin.init.answers import Answers
-    from services.admin.init.steps import initialise
-    from services.runtime.config import FILE_NAME, find
-
     flags = {"repo": repo, "setup": setup, "verify": verify, "model": model}
     flags |= {"router-model": router_model, "api-base": api_base}
     flags |= {"network": ",".join(network or ()) or None, "source": ",".join(source or ()) or None}
@@ -99,8 +95,6 @@ async def doctor(*, build: bool = False, json: options.Json = False) -> int:
     build
         Also run each repository's `setup` and `verify` in the sandbox, however long they take.
     """
-    from services.admin.doctor.checks import examine
-
     findings = examine(options.configuration(), building=build)
     if json:
         found = [finding async for finding in findings]
@@ -109,7 +103,7 @@ async def doctor(*, build: bool = False, json: options.Json = False) -> int:
     return 0 if await _print_findings(findings) else 1
 
 
-async def _print_findings(findings: AsyncGenerator["Finding", None]) -> bool:
+async def _print_findings(findings: AsyncGenerator[Finding, None]) -> bool:
     is_well = True
     async with aclosing(findings):
         async for finding in findings:

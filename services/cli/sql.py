@@ -6,10 +6,10 @@ from typing import Annotated
 
 from cyclopts import Parameter, validators
 
-from contracts.cards import MAX_SQL_CHARACTERS
+from contracts.cards import MAX_SQL_CHARACTERS, Query
 from contracts.excerpts import first_words
 from contracts.problems import Problem
-from services.cli import options
+from services.cli import asking, exporting, options
 from services.cli.options import Json
 from services.cli.printing import as_json, console, print_line, print_note, print_table
 
@@ -39,9 +39,6 @@ async def sql(
     seconds
         How long the query may take.
     """
-    from contracts.cards import Query
-    from services.cli import asking, exporting
-
     if json + csv + bool(output) > 1:
         raise Problem("Give only one of --json, --csv and --output.")
     if output:

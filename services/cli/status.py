@@ -3,26 +3,27 @@
 import asyncio
 import time
 from collections import Counter
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from nats.aio.client import Client
+
+from contracts.attention import Overview
 from contracts.envelope import SERVICES
+from contracts.presence import Presence
 from contracts.problems import Problem
+from services.admin.broker.credentials import issued_to_runners
+from services.admin.roll_call import roll_call
 from services.cli import options
 from services.cli.options import Json
 from services.cli.overview import in_words, print_overview
 from services.cli.printing import print_json, print_line
-
-if TYPE_CHECKING:
-    from nats.aio.client import Client
-
-    from contracts.presence import Presence
-    from services.runtime.settings import Settings
+from services.runtime.connection import BrokerDown, connected
+from services.runtime.recall import ask
+from services.runtime.settings import Settings
 
 
 async def status(*, json: Json = False) -> int:
     """Exits 0 once every service is ready."""
-    from services.runtime.connection import BrokerDown, connected
-
     settings = options.configuration().settings
     try:
         async with connected(settings) as connection:
@@ -52,20 +53,14 @@ async def status(*, json: Json = False) -> int:
     return 0 if health["ready"] else 1
 
 
-async def _overview(connection: "Client") -> dict[str, Any] | Problem:
-    from contracts.attention import Overview
-    from services.runtime.recall import ask
-
+async def _overview(connection: Client) -> dict[str, Any] | Problem:
     try:
         return await in_words(await ask(connection, "overview", None, Overview, 3), connection)
     except Problem as problem:
         return problem
 
 
-async def _health(connection: "Client", settings: "Settings") -> dict[str, Any]:
-    from services.admin.broker.credentials import issued_to_runners
-    from services.admin.roll_call import roll_call
-
+async def _health(connection: Client, settings: Settings) -> dict[str, Any]:
     alive = await roll_call(connection, lambda heard: {p.role for p in heard} >= set(SERVICES))
     places: dict[str, int] = {role: place for place, role in enumerate(SERVICES)}
     alive.sort(key=lambda each: (places.get(each.role, -1), each.name))
@@ -91,7 +86,7 @@ async def _health(connection: "Client", settings: "Settings") -> dict[str, Any]:
     }
 
 
-def _absence(role: str, alive: "list[Presence]") -> str:
+def _absence(role: str, alive: list[Presence]) -> str:
     if any(each.role == role for each in alive):
         return f"The {role} is starting."
     cost = ", so nobody watches for stuck work" if role == "watchdog" else ""
