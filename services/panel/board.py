@@ -2,13 +2,14 @@
 
 import asyncio
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any, NamedTuple, get_args
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import msgspec
 
 from contracts import attention, events
 from contracts.cards import Query
-from contracts.envelope import ERASED, Role
+from contracts.envelope import ERASED, SERVICES, Role
+from contracts.excerpts import shortened
 from contracts.oversight import Commanded
 from contracts.presence import SILENT_SECONDS
 from services.panel.guard import Keys
@@ -24,7 +25,7 @@ Parameter = str | int | float
 
 _LOOKED_UP_AT_ONCE = 200
 """DuckDB uses an index only for a short list."""
-_SERVICES = tuple(role for role in get_args(Role) if role not in ("panel", "operator"))
+_SERVICES = tuple(role for role in SERVICES if role != "panel")
 
 
 class Health(NamedTuple):
@@ -86,14 +87,10 @@ class Board:
         """In one query, where the broker would take a request for each. Long ones end in `…`."""
         wanted = set(names)
         sql = f"SELECT id, left(text, {most + 1}) AS text FROM texts WHERE id IN"
-        found = {row["id"]: cut(row["text"], most) for row in await self.among(sql, wanted)}
+        found = {row["id"]: shortened(row["text"], most) for row in await self.among(sql, wanted)}
         return dict.fromkeys(wanted, ERASED) | found | {"": ""}
 
 
 def event_in(row: Row) -> events.AnyEvent:
     event: events.AnyEvent = msgspec.convert(row["body"], events.AnyEvent)
     return event
-
-
-def cut(text: str, most: int) -> str:
-    return text if len(text) <= most else f"{text[:most]}…"

@@ -9,8 +9,8 @@ import msgspec
 from starlette.responses import Response
 
 from contracts.cards import Query
+from contracts.excerpts import shortened
 from contracts.problems import Problem
-from services.panel.board import cut
 from services.panel.visit import Visit
 from services.runtime import recall
 
@@ -59,4 +59,4 @@ def _cell(value: object) -> tuple[str, str]:
     if value is None:
         return "null", "NULL"
     text = value if isinstance(value, str) else msgspec.json.encode(value).decode()
-    return "number" if type(value) in (int, float) else "", cut(text, _CELL_CHARACTERS)
+    return "number" if type(value) in (int, float) else "", shortened(text, _CELL_CHARACTERS)

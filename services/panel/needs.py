@@ -6,9 +6,9 @@ import time
 from starlette.responses import Response
 
 from contracts import attention
+from contracts.excerpts import shortened
 from contracts.state import State
 from contracts.tickets import Ticket
-from services.panel.board import cut
 from services.panel.visit import ROWS_A_PAGE, Visit
 
 _FINISHED_SHOWN = 5
@@ -53,7 +53,7 @@ async def page(visit: Visit) -> Response:
         under_way=under_way,
         finished=finished,
         disowned={each.id for each in state.live_tickets() if is_disowned(state, each)},
-        texts={name: cut(text, _CHARACTERS) for name, text in zip(names, texts, strict=True)},
+        texts={name: shortened(text, _CHARACTERS) for name, text in zip(names, texts, strict=True)},
         health=board.health(),
         runners=sorted(each.name for each in board.roster.alive("runner")),
     )

@@ -13,11 +13,12 @@ from contracts.dispatches import Dispatched
 from contracts.effects import Effect, Post, Publish, React, Settled
 from contracts.envelope import Event
 from contracts.erasure import stored_in
+from contracts.excerpts import shortened
 from contracts.oversight import Commanded, Escalated, Parked
 from contracts.phrases import frame
 from contracts.tickets import Ticket
 from contracts.triggers import Trigger
-from services.panel.board import Board, Row, cut, event_in
+from services.panel.board import Board, Row, event_in
 from services.runtime.model_messages import Reply, ToolCall
 
 EVENTS_A_PAGE = 150
@@ -131,7 +132,7 @@ async def _texts(board: Board, found: list[Any]) -> dict[str, str]:
             if isinstance(effect, Publish):
                 limits[effect.change.diff] = _DIFF_CHARACTERS
     whole = await board.texts(limits, _REPLY_CHARACTERS)
-    return {name: cut(text, limits.get(name, 0)) for name, text in whole.items()}
+    return {name: shortened(text, limits.get(name, 0)) for name, text in whole.items()}
 
 
 class _Teller:

@@ -4,16 +4,19 @@ import asyncio
 import datetime
 import socket
 import tomllib
+from contextlib import suppress
 from pathlib import Path
 
 import msgspec
 import tomlkit
 
+from contracts.presence import Presence
 from contracts.problems import Problem
 from services.admin import state_folder
 from services.admin.broker import credentials, outside
 from services.admin.hosting import replicas
-from services.runtime.config import Config
+from services.admin.roll_call import roll_call
+from services.runtime.config import Config, read
 from services.runtime.connection import (
     PASSWORD_ENV,
     BrokerDown,
@@ -23,11 +26,9 @@ from services.runtime.connection import (
     password_file,
     runner_user,
 )
-from services.runtime.roster import Roster
 from services.runtime.settings import Address, Name, Settings, host_and_port
 
 _SECONDS_FOR_THE_BROKER_TO_RELOAD = 15
-_SECONDS_FOR_A_ROLL_CALL = 0.5
 _PUBLISHED = "0.0.0.0:8422"  # By deploy/compose.yaml
 _RUNNERS_OWN = ("name", "forge", "clone_url", "base", "setup", "verify", "services", "network")
 _HEADING = """\
@@ -83,14 +84,11 @@ async def revoke(settings: Settings, name: str) -> None:
 
 
 async def listed(settings: Settings) -> list[Listed]:
-    issued, roster = credentials.issued_to_runners(settings), Roster()
-    try:
+    issued, alive = credentials.issued_to_runners(settings), []
+    with suppress(BrokerDown):
         async with connected(settings) as connection:
-            await roster.listen(connection)
-            await asyncio.sleep(_SECONDS_FOR_A_ROLL_CALL)
-    except BrokerDown:
-        pass
-    heard = {presence.name: presence for presence in roster.alive("runner")}
+            alive = await roll_call(connection, lambda some: issued.keys() <= _runners(some).keys())
+    heard = _runners(alive)
     return [
         Listed(
             name,
@@ -101,6 +99,10 @@ async def listed(settings: Settings) -> list[Listed]:
         )
         for name, nanoseconds in issued.items()
     ]
+
+
+def _runners(alive: list[Presence]) -> dict[str, Presence]:
+    return {each.name: each for each in alive if each.role == "runner"}
 
 
 def _check_name(settings: Settings, name: str) -> None:
@@ -145,7 +147,7 @@ def _public_address(settings: Settings, given: str) -> str:
 
 def _configuration(config: Config, name: str, url: str) -> str:
     settings = config.settings
-    written = tomllib.loads(config.path.read_text(encoding="utf-8-sig"))
+    written = tomllib.loads(read(config.path))
     repos = [
         {key: value for key in _RUNNERS_OWN if (value := getattr(repo, key))}
         for repo in settings.repos

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import partial
 
 from prometheus_client import CollectorRegistry, ProcessCollector, make_asgi_app
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
@@ -92,15 +93,18 @@ def _of_state(state: State) -> Iterator[Metric]:
     yield _gauge("queue_length", "What is still owed.", ["queue"], lengths)
 
 
-def _gauge(name: str, meaning: str, labels: list[str], samples: _Samples) -> Metric:
-    family = GaugeMetricFamily(f"superagent_{name}", meaning, labels=labels)
+def _metric(
+    kind: type[GaugeMetricFamily | CounterMetricFamily],
+    name: str,
+    meaning: str,
+    labels: list[str],
+    samples: _Samples,
+) -> Metric:
+    family = kind(f"superagent_{name}", meaning, labels=labels)
     for values, amount in samples:
         family.add_metric(list(values), amount)
     return family
 
 
-def _counter(name: str, meaning: str, labels: list[str], samples: _Samples) -> Metric:
-    family = CounterMetricFamily(f"superagent_{name}", meaning, labels=labels)
-    for values, amount in samples:
-        family.add_metric(list(values), amount)
-    return family
+_gauge = partial(_metric, GaugeMetricFamily)
+_counter = partial(_metric, CounterMetricFamily)
