@@ -13,8 +13,8 @@ class Delivery(Value, frozen=True):
     """A trigger handed to one ticket.
 
     `request` and `follow_up` become inputs that wake the worker, `context` one that does not.
-    A `command` (as in `Trigger.command`), a `stop` or a `fact` (CI, a merge, an approval, a
-    recall) is for the dispatcher.
+    A `command` (`Trigger.command`, or a question about progress), a `stop` or a `fact` (CI, a
+    merge, an approval, a recall) is for the dispatcher.
     """
 
     ticket: str

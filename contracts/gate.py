@@ -190,6 +190,8 @@ def _spoken(policy: Policy, scope: Scope, trigger: Trigger, who: Standing, state
     current = [each for each in _current(steered) if each.stage not in ("stopped", "dropped")]
     listening = [each for each in current if may_resume(policy, each)]
     followers = _followers(state, trigger, steered)
+    if _only_asks_progress(trigger, who) and (known := [t for t in listening if t.is_known]):
+        return Deliver(who, tuple(Delivery(each.id, "command") for each in known) + followers)
     repeats = _repeats(state, trigger)
     if is_request(policy, trigger) and not repeats:
         asked = [each for each in listening if _goes_on(each, trigger)]
@@ -218,8 +220,13 @@ def _goes_on(ticket: Ticket, request: Trigger) -> bool:
         same = (ticket.origin.source, ticket.origin.scope) == (request.source, request.scope)
         if ticket.ended or (request.is_visiting and not same):
             return False
-    # Proactive work that has said nothing may yet be dropped in silence.
-    return ticket.mandate.strength == "explicit" or ticket.has_spoken
+    return ticket.is_known
+
+
+def _only_asks_progress(trigger: Trigger, who: Standing) -> bool:
+    """Then it is answered as `/status` is, and no worker need wake."""
+    may_ask = who != "outsider" and not trigger.actor.bot and trigger.addressed != "others"
+    return trigger.asks_progress and may_ask and not trigger.attachments
 
 
 def _steer(ticket: Ticket, trigger: Trigger, who: Standing) -> tuple[Delivery, ...]:

@@ -107,6 +107,11 @@ class Ticket(Value, frozen=True, kw_only=True):
         return self.stage in ENDED
 
     @property
+    def is_known(self) -> bool:
+        """To people. Proactive work that has said nothing may yet be dropped in silence."""
+        return self.mandate.strength == "explicit" or self.has_spoken
+
+    @property
     def at_work(self) -> bool:
         """Whether its worker may take a step."""
         return self.stage == "working" and not self.reported

@@ -103,6 +103,8 @@ class Trigger(Event, frozen=True, kw_only=True):
     language: Language = "en"
     command: Command | None = None
     is_question: bool = False
+    asks_progress: bool = False
+    """It says no more than "how is it going?"."""
     urgent: bool = False
     excess: Excess = ""
     runner: str = ""

@@ -70,7 +70,7 @@ def _tell_of_budget_once(plan: Plan, request: Trigger) -> None:
 def _on_command(plan: Plan, trigger: Trigger, standing: Standing) -> None:
     if trigger.command in ("continue", "release") and standing != "allowed":
         plan.post(trigger, "answer", lead=phrase("not_allowed", command=trigger.command))
-    elif trigger.command == "status":
+    elif trigger.command == "status" or trigger.asks_progress:
         _post_status(plan, trigger)
     elif refusal := _obey(plan, trigger.command or "", trigger):
         plan.post(trigger, "answer", lead=refusal)
@@ -79,15 +79,22 @@ def _on_command(plan: Plan, trigger: Trigger, standing: Standing) -> None:
 
 
 def _post_status(plan: Plan, trigger: Trigger) -> None:
+    """With the worker's last words, if they say what it waits for; otherwise with the title."""
     ticket = plan.ticket
+    words = ticket.report.message if ticket.report and ticket.why == "worker" else ""
     notes = (phrase("pull", url=ticket.pull.url),) if ticket.pull else ()
-    plan.post(trigger, "status", lead=_where_it_stands(plan), text=ticket.title, notes=notes)
+    lead = _where_it_stands(plan)
+    plan.post(trigger, "status", lead=lead, text=words or ticket.title, notes=notes)
 
 
 def _where_it_stands(plan: Plan) -> Phrase:
     ticket = plan.ticket
-    key = ticket.why if ticket.why in OVER_BUDGET else f"stage_{ticket.stage}"
-    return phrase(key, ticket=ticket.id)
+    if ticket.why in OVER_BUDGET:
+        return phrase(ticket.why, ticket=ticket.id)
+    # To people, a running job or a push is work.
+    is_busy = ticket.why == "delivering" or (ticket.why == "worker" and ticket.jobs)
+    stage = "working" if ticket.stage == "waiting" and is_busy else ticket.stage
+    return phrase(f"stage_{stage}", ticket=ticket.id)
 
 
 def _obey(plan: Plan, order: str, given_in: Trigger | None = None) -> Phrase | None:

@@ -88,7 +88,7 @@ def _waits_for_a_job(ticket: Ticket, report: Reported) -> bool:
 
 
 def _answer_meanwhile(plan: Plan, report: Reported) -> None:
-    """Whoever asks "how is it going?" during a long job should not wait for the result."""
+    """Whoever asks a question during a long job should not wait for the result."""
     ticket = plan.ticket
     follow_ups = [each for each in ticket.asks(report.read) if each.number > max(ticket.seen, 1)]
     questions = {each.thread: each for each in triggers_of(follow_ups) if each.is_question}

@@ -20,6 +20,22 @@ _URGENT = re.compile(r"(?<!\S)/urgent(?![\w/-])", re.I)
 _RUNNER = re.compile(r"(?<!\S)/on[ \t]+([A-Za-z0-9][A-Za-z0-9_-]{0,62})(?![\w/-])")
 _NOT_LANGUAGE = re.compile(r"```.*?```|`[^`\n]*`|https?://\S+|@\S+", re.S)
 _QUESTION = re.compile(r"(?:[?？]|吗|呢|如何|怎么?样了?)[\W_]{0,10}$")
+# The whole message must be the question: with one word more, it may hold something for the worker.
+_PROGRESS = re.compile(
+    rf"""\s*{_MENTIONS}(?:
+        (?:any|what(?:['’]s|\ is)\ the)\ (?:news|updates?|progress|status)(?:\ on\ (?:this|it))?
+        | (?:updates?|progress|status)(?=\s*\?)
+        | how(?:['’]s|\ is)\ (?:it|this)\ (?:going|coming\ along)
+        | how\ far\ along(?:\ are\ you|\ is\ (?:it|this))?
+        | (?:(?:is\ (?:it|this)|are\ you)\ )?(?:done|finished)\ yet
+        | (?:现在|目前)?(?:进展|进度)(?:如何了?|怎么?样了?|呢)
+        | 有(?:什么|啥)?进展了?[吗没]
+        | (?:做|弄)?(?:得怎么样|到哪)了
+        | (?:做|弄)[好完]了[吗没]
+    )[\s?？.。]*""",
+    re.I | re.X,
+)
+_PROGRESS_CHARACTERS = 120
 _HAN = re.compile(r"[\u4e00-\u9fff]")
 _LATIN_WORD = re.compile(r"[A-Za-z]{2,}")
 
@@ -41,6 +57,10 @@ def command(prose: str) -> Command | None:
     name, rest = cast(Command, found[1].lower()), found[2]
     # With more to say, `/urgent` marks that request rather than a ticket.
     return None if name == "urgent" and re.search(r"\w", ids.TICKET_ID.sub("", rest)) else name
+
+
+def _asks_progress(prose: str) -> bool:
+    return len(prose) <= _PROGRESS_CHARACTERS and _PROGRESS.fullmatch(prose) is not None
 
 
 def _targets(prose: str, references: tuple[str, ...]) -> tuple[str, ...]:
@@ -66,6 +86,7 @@ def with_wording(trigger: Trigger, prose: str, linked_threads: list[str]) -> Tri
         language=language(prose),
         references=tuple(named)[:MAX_REFERENCES],
         is_question=bool(_QUESTION.search(prose.rstrip()[-20:])),
+        asks_progress=trigger.what == "message" and _asks_progress(prose),
     )
     if "/" not in prose:
         return trigger

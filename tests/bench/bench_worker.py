@@ -56,7 +56,7 @@ async def follow_ups(system, model, tickets):
     waits = []
     for number in range(FOLLOW_UPS):
         began = time.time()
-        asked = await first_request(system, model, "How is it going?", f"t{number % tickets}")
+        asked = await first_request(system, model, "Which step is it at?", f"t{number % tickets}")
         waits.append(1000 * (asked - began))
     return percentile(waits, 0.99)
 

@@ -69,3 +69,15 @@ def test_a_command_is_for_the_tickets_named_right_after_it(text, targets):
 )
 def test_a_message_that_ends_in_a_question_is_marked(text, asks):
     assert wording.with_wording(a_trigger(), text, []).is_question == asks
+
+
+@pytest.mark.parametrize(
+    ("text", "asks"),
+    [
+        *((text, True) for text in ("@agent How’s it going?", "any update on this", "Status?")),
+        *((text, True) for text in ("@助手 进展怎么样了？", "做完了吗", "Is it done yet?\r\n")),
+        *((text, False) for text in ("Any update? Also use B.", "update", "进度条呢", "Done.")),
+    ],
+)
+def test_only_a_message_that_asks_nothing_but_progress_is_marked_so(text, asks):
+    assert wording.with_wording(a_trigger(), text, []).asks_progress == asks

@@ -2,7 +2,7 @@ import pytest
 
 from contracts.gate import Deliver, Refuse
 from contracts.policy import Access, Scope
-from contracts.steps import Followed, HandedBack
+from contracts.steps import Followed, HandedBack, JobStarted
 from services.router.choices import Choice
 from tests.router.desk import LISTED_BOT, OTHER_BOT, a_rule, policy_with
 from tests.router.rig import roles
@@ -72,6 +72,8 @@ def test_promise_3_only_an_allowed_person_who_asks_is_explicit(desk, trigger, fo
         ({"command": "stop", **UNADDRESSED}, "command"),
         ({"what": "review", "verdict": "approved", "text": "", **UNADDRESSED}, "fact"),
         ({"what": "closed", **UNADDRESSED}, "fact"),
+        ({"asks_progress": True, "actor": OUTSIDER}, "context"),
+        ({"asks_progress": True, "addressed": "others"}, "context"),
     ],
 )
 def test_promise_2_what_is_said_on_a_ticket_s_thread_is_delivered_by_code(desk, trigger, role):
@@ -80,6 +82,24 @@ def test_promise_2_what_is_said_on_a_ticket_s_thread_is_delivered_by_code(desk, 
     verdict = desk.gate(**trigger)
     assert isinstance(verdict, Deliver)
     assert roles(verdict) == [("T-1", role)]
+
+
+def test_promise_2_a_question_about_progress_on_its_thread_is_answered_with_no_model(desk):
+    desk.route()
+    desk.step(JobStarted, job="j")
+    desk.report("waiting", message="The tests are running.")
+    assert roles(desk.route(asks_progress=True, **UNADDRESSED)) == [("T-1", "command")]
+    (status,) = desk.ordered()
+    assert (status.lead.key, status.text) == ("stage_working", "The tests are running.")
+    assert (desk["T-1"].round, desk["T-1"].input_count) == (1, 1)
+    assert desk.gate(asks_progress=True, thread=ELSEWHERE).footing == "request"
+
+
+def test_promise_11_a_question_about_progress_does_not_give_silent_work_away(desk):
+    desk.adopt(policy_with(a_rule()))
+    desk.route(**UNADDRESSED)
+    desk.route(asks_progress=True, **UNADDRESSED)
+    assert desk.ordered(object) == []
 
 
 def test_promise_6_a_listed_bot_stops_nothing(desk):
