@@ -3,7 +3,7 @@
 from typing import Literal
 
 from contracts.envelope import Event, Language, Tagged, TextId
-from contracts.phrases import Phrase
+from contracts.phrases import Phrase, frame
 from contracts.steps import Change, Remark
 from contracts.triggers import Actor, Attachment, Pull
 
@@ -34,6 +34,11 @@ class Post(_Effect, frozen=True, kw_only=True):
     mention: Actor | None = None
     pictures: tuple[Attachment, ...] = ()
     remarks: tuple[Remark, ...] = ()
+
+    def framed(self, *own_words: str) -> str:
+        """The whole message, given its texts: as paragraphs between the lead and the notes."""
+        lead, notes = frame(self.lead, self.notes, self.language)
+        return "\n\n".join(filter(None, (lead, *own_words, notes)))
 
 
 class Publish(_Effect, frozen=True, kw_only=True):

@@ -9,7 +9,6 @@ from nats.aio.client import Client
 
 from contracts.decisions import Decided, Filtered
 from contracts.effects import Post
-from contracts.phrases import frame
 from contracts.triggers import MAX_TEXT_CHARACTERS
 from services.cli import options
 from services.cli.options import Json
@@ -95,7 +94,6 @@ async def _print_replies(
 
 
 async def _words(post: Post, texts: Texts) -> str:
-    lead, notes = frame(post.lead, post.notes, post.language)
     text, choices, details = await texts.get_all(post.text, post.options, post.details)
     listed = "\n".join(f"- {choice}" for choice in choices.splitlines())
-    return "\n\n".join(filter(None, (lead, text, listed, details, notes)))
+    return post.framed(text, listed, details)

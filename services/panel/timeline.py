@@ -15,7 +15,6 @@ from contracts.envelope import Event
 from contracts.erasure import stored_in
 from contracts.excerpts import shortened
 from contracts.oversight import Commanded, Escalated, Parked
-from contracts.phrases import frame
 from contracts.tickets import Ticket
 from contracts.triggers import Trigger
 from services.panel.board import Board, Row, event_in
@@ -186,8 +185,7 @@ class _Teller:
     def _facts(self, effect: Effect) -> dict[str, Any]:
         facts = {"state": self._states.get(effect.id, "pending")}
         if isinstance(effect, Post):
-            lead, notes = frame(effect.lead, effect.notes, effect.language)
-            facts["words"] = "\n\n".join(filter(None, (lead, self._texts[effect.text], notes)))
+            facts["words"] = effect.framed(self._texts[effect.text])
         return facts
 
     def _actions(self, step: steps.Step) -> Iterator[Action]:

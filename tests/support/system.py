@@ -12,7 +12,6 @@ from contextlib import AsyncExitStack, asynccontextmanager, suppress
 import tomlkit
 
 from contracts.effects import Post, Settled
-from contracts.phrases import frame
 from services.admin.broker.access import declare_outside, embedded_broker
 from services.admin.hosting.roles import run_role
 from services.runtime.connection import connected
@@ -120,8 +119,7 @@ class System:
         ]
 
     async def words(self, post):
-        lead, notes = frame(post.lead, post.notes, post.language)
-        return "\n\n".join(filter(None, (lead, await self.texts.get(post.text), notes)))
+        return post.framed(await self.texts.get(post.text))
 
     async def until(self, condition, seconds=60):
         """Returns the condition's value. Fails at once if a role has crashed."""

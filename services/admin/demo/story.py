@@ -12,7 +12,6 @@ from contracts.decisions import Decided
 from contracts.dispatches import Dispatched
 from contracts.effects import Post, Publish
 from contracts.oversight import Parked
-from contracts.phrases import frame
 from contracts.steps import Replied
 from contracts.triggers import Trigger
 from services.admin.demo.stage import Stage
@@ -63,8 +62,7 @@ class _Teller:
         return []
 
     async def _said(self, post: Post) -> Scene:
-        lead, notes = frame(post.lead, post.notes, post.language)
-        words = "\n".join(filter(None, (lead, await self._read(post.text), notes)))
+        words = post.framed(await self._read(post.text))
         if post.purpose == "confirmation":
             return Scene("superagent", words)
         publish = self._published.pop(post.ticket, None)
