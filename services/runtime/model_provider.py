@@ -1,7 +1,6 @@
-"""One attempt at one model. The only module that knows litellm."""
+"""One attempt at one model. Nothing else calls litellm."""
 
 import asyncio
-import gc
 import os
 import re
 import secrets
@@ -12,6 +11,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from contracts.problems import Problem
+from services.runtime import lean_litellm
 from services.runtime.model_messages import Message, Reply, Tool, ToolCall, without_images
 from services.runtime.redaction import redact, remember
 from services.runtime.settings import Model
@@ -63,33 +63,11 @@ class Completion(NamedTuple):
     output_tokens: int | None = None
 
 
-class _TokenizerOnDemand:
-    """litellm loads one of 40 MB to hand to every provider's handler, though few ever use it."""
-
-    def __getattr__(self, name: str) -> Any:
-        from litellm.litellm_core_utils.default_encoding import encoding
-
-        return getattr(encoding, name)
-
-
-def _import() -> Any:
-    # Otherwise the import fetches a price list and loads any `.env` that it finds.
-    os.environ["LITELLM_LOCAL_MODEL_COST_MAP"] = "True"
-    os.environ["LITELLM_MODE"] = "PRODUCTION"
-    import litellm
-
-    litellm.suppress_debug_info = True
-    litellm.telemetry = False
-    litellm.main.encoding = _TokenizerOnDemand()
-    gc.freeze()  # Or each full collection would stall every service while it walks these modules.
-    return litellm
-
-
 async def load() -> None:
     """Takes seconds, once. All else in this module needs it."""
     global _litellm
     if _litellm is None:
-        _litellm = await asyncio.to_thread(_import)
+        _litellm = await asyncio.to_thread(lean_litellm.load)
 
 
 @cache
