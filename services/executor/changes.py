@@ -51,12 +51,13 @@ async def make(round: Round, job: str, report: tools.Report) -> steps.Change | N
         base_fails = not _passes(at_base)
     passed = (each.command for each in own + verified.checks if each.outcome.passed)
     checked = bool(verified.checks)  # The worker's own vouch for nothing but themselves.
+    bundle = await round.use(lambda hands: hands.bundle(committed))
     assert assignment.transcript.began
     return steps.Change(
         commit=committed.commit,
         base_commit=committed.base,
         base_branch=assignment.transcript.began.base_branch,
-        bundle=await texts.put_blob(await round.use(lambda hands: hands.bundle(committed))),
+        bundle=await texts.put_blob(bundle, verbatim=True),
         files=committed.files[: results.MOST_FILES_KEPT],
         lines=committed.added_lines + committed.removed_lines,
         verified="failed" if base_fails is not None else "passed" if checked else "unchecked",

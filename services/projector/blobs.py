@@ -4,7 +4,6 @@ from msgspec.structs import replace
 
 from contracts.cards import PAGE_CHARACTERS, Card
 from contracts.envelope import ERASED
-from services.runtime.redaction import redact
 
 
 def with_content(card: Card, content: bytes | None, offset: int) -> Card:
@@ -13,7 +12,6 @@ def with_content(card: Card, content: bytes | None, offset: int) -> Card:
     card = replace(card, facts=card.facts | {"bytes": str(len(content))})
     if b"\0" in content[:PAGE_CHARACTERS]:
         return replace(card, facts=card.facts | {"binary": "yes"})
-    # Blobs are stored as they came, and a secret could lie across two pages.
-    text = redact(content.decode(errors="replace"))
+    text = content.decode(errors="replace")
     end = offset + PAGE_CHARACTERS
     return replace(card, text=text[offset:end], next_offset=end if end < len(text) else 0)

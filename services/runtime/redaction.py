@@ -4,6 +4,7 @@ No pattern takes in a double quote or ends inside an escape, so JSON stays JSON.
 """
 
 import base64
+import codecs
 import json
 import os
 import re
@@ -89,3 +90,14 @@ def keys_in(text: str) -> set[str]:
 def redact(text: str) -> str:
     text = redact_keys(text)
     return _URL_PASSWORD.sub(rf"\1{REDACTED}", text) if "@" in text else text
+
+
+def redact_file(data: bytes) -> bytes:
+    """Of any type. A file that holds no secret stays as it is."""
+    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):  # As PowerShell saves logs.
+        encoding, errors = "utf-16", "replace"
+    else:
+        encoding, errors = "utf-8", "surrogateescape"
+    text = data.decode(encoding, errors)
+    redacted = redact(text)
+    return data if redacted == text else redacted.encode(encoding, errors)

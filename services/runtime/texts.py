@@ -16,7 +16,7 @@ from contracts import ids
 from contracts.envelope import ERASED, BlobId, Role, TextId
 from contracts.problems import Problem
 from services.runtime import streams
-from services.runtime.redaction import redact
+from services.runtime.redaction import redact, redact_file
 
 MAX_TEXT_BYTES = 4 * 2**20
 CHUNK_BYTES = 2**20
@@ -71,8 +71,9 @@ class Texts:
     async def get_all(self, *text_ids: TextId) -> list[str]:
         return await asyncio.gather(*map(self.get, text_ids))
 
-    async def put_blob(self, data: bytes, *, cause: str = "") -> BlobId:
-        """Not redacted. The last chunk is the first that is not full."""
+    async def put_blob(self, data: bytes, *, cause: str = "", verbatim: bool = False) -> BlobId:
+        """Redacts, unless `verbatim`. The last chunk is the first that is not full."""
+        data = data if verbatim else await asyncio.to_thread(redact_file, data)
         name = self._name(cause)
         for number, start in enumerate(range(0, len(data) + 1, CHUNK_BYTES)):
             chunk = data[start : start + CHUNK_BYTES]

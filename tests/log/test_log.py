@@ -83,6 +83,12 @@ async def test_a_blob_comes_back_whole(system, size):
     assert await system.texts.get_blob(await system.texts.put_blob(data)) == data
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "latin-1"])
+async def test_promise_08_a_file_is_stored_without_its_secrets(system, encoding):
+    blob = await system.texts.put_blob(f"caf\xe9\r\nghp_{'a1' * 18}\r\n".encode(encoding))
+    assert await system.texts.get_blob(blob) == "caf\xe9\r\n[redacted]\r\n".encode(encoding)
+
+
 async def test_a_text_named_by_its_cause_keeps_its_first_words(system):
     first = await system.texts.put("first", cause="tr-1")
     assert await system.texts.put("second", cause="tr-1") == first
