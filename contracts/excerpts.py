@@ -7,6 +7,13 @@ def shortened(text: str, characters: int) -> str:
     return text if len(text) <= characters else f"{text[: characters - 1]}…"
 
 
+def both_ends(text: str, characters: int) -> str:
+    """Without its middle: a request often comes after a long log, and an error at the end."""
+    if len(text) <= characters:
+        return text
+    return f"{text[: characters * 2 // 3]} […] {text[-(characters // 3) :]}"
+
+
 def first_words(text: str, characters: int = 60) -> str:
     """On one line."""
     return shortened(" ".join(text[: characters * 4].split()), characters)

@@ -12,7 +12,9 @@ MAX_QUOTED_CHARACTERS = 400
 _MEANINGS: list[tuple[str, Outcome, str, str]] = [
     (
         r"\[rejected\].*(fetch first|non-fast-forward)",
-        *("failed", "behind", "The branch has commits that the worker has not merged."),
+        "failed",
+        "behind",
+        "The branch has commits that the worker has not merged.",
     ),
     (
         r"without .?workflows?.? (permission|scope)",
@@ -28,7 +30,9 @@ _MEANINGS: list[tuple[str, Outcome, str, str]] = [
     ),
     (
         r"cannot lock ref|failed to (update|lock)|unpacker error|No space left|error: (429|5\d\d)",
-        *("again", "unavailable", "The push did not get through."),
+        "again",
+        "unavailable",
+        "The push did not get through.",
     ),
     (
         r"Authentication failed|could not read Username|Permission.*denied|error: 40[13]",
@@ -44,7 +48,9 @@ _MEANINGS: list[tuple[str, Outcome, str, str]] = [
     ),
     (
         r"\[remote rejected\]",
-        *("failed", "rejected", "The forge rejected the push: check its rules for branches."),
+        "failed",
+        "rejected",
+        "The forge rejected the push: check its rules for branches.",
     ),
 ]
 

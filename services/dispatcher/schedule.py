@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from msgspec import Struct
 
-from contracts.dispatches import UNDER_WAY, Assigned, Dispatch
+from contracts.dispatches import UNDER_WAY, Assigned, Dispatch, NoticeName
 from contracts.phrases import phrase
 from contracts.presence import Presence
 from contracts.state import SECONDS_A_DAY
@@ -100,9 +100,7 @@ def _rounds(
             if ticket.why != "runner_offline":
                 yield _runner_offline(moment, ticket)
         elif ticket.stage != "queued" and (able or ticket.why != "runner_offline"):
-            plan = Plan(moment, ticket)
-            plan.move("queued")
-            yield plan.event
+            yield _queue(moment, ticket)
 
 
 def _may_run(moment: Moment, runner: Presence, ticket: Ticket) -> bool:
@@ -189,15 +187,21 @@ def _waking_time(ticket: Ticket) -> float:
 def _wake(moment: Moment, ticket: Ticket) -> Iterator[Dispatch]:
     if ticket.why != "worker" or not ticket.report:
         return
-    plan, awaited = Plan(moment, ticket), moment.state.tickets.get(ticket.report.waits_for)
+    awaited = moment.state.tickets.get(ticket.report.waits_for)
     if 0 < ticket.report.until <= moment.now:
-        plan.notify("time_reached")
+        yield _queue(moment, ticket, "time_reached")
     elif awaited and awaited.ended:
-        plan.notify("ticket_ended", about=awaited.id)
-    else:
-        return
+        yield _queue(moment, ticket, "ticket_ended", awaited.id)
+
+
+def _queue(
+    moment: Moment, ticket: Ticket, notice: NoticeName | None = None, about: str = ""
+) -> Dispatch:
+    plan = Plan(moment, ticket)
     plan.move("queued")
-    yield plan.event
+    if notice:
+        plan.notify(notice, about=about)
+    return plan.event
 
 
 def _confirmation_time(moment: Moment, ticket: Ticket) -> float:

@@ -10,10 +10,11 @@ from typing import NamedTuple
 import msgspec
 
 import prompts
+from contracts.excerpts import both_ends
 from contracts.problems import Problem
 from contracts.state import State
 from services.router import choices, tools
-from services.router.briefing import Briefing, clipped
+from services.router.briefing import Briefing
 from services.router.choices import Choice, Item, Objection
 from services.runtime.model_messages import Message, Reply, Tool, ToolCall, tool_result, user
 
@@ -110,4 +111,4 @@ class Assessment:
             return str(problem)
         if not found:
             return prompts.render("router/result", key="nothing")
-        return clipped(msgspec.json.encode(found).decode(), LOOK_UP_CHARACTERS)
+        return both_ends(msgspec.json.encode(found).decode(), LOOK_UP_CHARACTERS)

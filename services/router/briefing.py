@@ -3,7 +3,7 @@
 People's words appear only as JSON strings, so no text can pass itself off as another item.
 """
 
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Reversible, Sequence
 from itertools import chain, islice
 
 import msgspec
@@ -12,6 +12,7 @@ from msgspec import Struct
 import prompts
 from contracts import gate
 from contracts.envelope import TextId
+from contracts.excerpts import both_ends
 from contracts.policy import Policy, Wording
 from contracts.state import Line, State
 from contracts.tickets import Ticket
@@ -21,6 +22,7 @@ from services.runtime.model_messages import Message, system, user
 
 BOARD_TICKETS = 20
 BOARD_OPEN_TICKETS = 15
+BOARD_THREAD_TICKETS = 3
 TICKETS_LOOKED_AT = 500
 REPORT_CHARACTERS = 240
 LINE_CHARACTERS = 400
@@ -47,11 +49,11 @@ def brief(policy: Policy, state: State, items: Sequence[Item]) -> Briefing:
     """The items are of one thread and one footing."""
     trigger, visible = items[0].trigger, choices.walls_of(state, items[0]).reads_ticket
 
-    def newest(ticket_ids: Sequence[str] | dict[str, Ticket] | dict[str, None]) -> list[Ticket]:
+    def newest(ticket_ids: Reversible[str]) -> list[Ticket]:
         tickets = (state.tickets[each] for each in islice(reversed(ticket_ids), TICKETS_LOOKED_AT))
         return list(filter(visible, tickets))
 
-    here = newest([each.id for each in gate.steered_from(state, trigger)])[:3]
+    here = newest([each.id for each in gate.steered_from(state, trigger)])[:BOARD_THREAD_TICKETS]
     named = [list(filter(visible, gate.named_tickets(state, item.trigger))) for item in items]
     meanwhile = newest([each for item in items for each in item.opened_meanwhile])
     still_open = newest(state.live)[:BOARD_OPEN_TICKETS]
@@ -91,11 +93,6 @@ async def messages(briefing: Briefing, wording: Wording, read: Read) -> list[Mes
     return [system(prompts.render("router/role", rules=rules, team=wording.team)), user(batch)]
 
 
-def clipped(text: str, most: int) -> str:
-    """Keeps both ends: a request often comes after a long log."""
-    return text if len(text) <= most else f"{text[: most * 2 // 3]} […] {text[-(most // 3) :]}"
-
-
 async def _ticket(ticket: Ticket, read: Read) -> str:
     report = await read(ticket.report.message) if ticket.report else ""
     return _line(
@@ -107,7 +104,7 @@ async def _ticket(ticket: Ticket, read: Read) -> str:
         asked_by=ticket.mandate.requester.name[:NAME_CHARACTERS],
         rules=ticket.mandate.rules,
         pull=ticket.pull and ticket.pull.url,
-        report=clipped(report, REPORT_CHARACTERS),
+        report=both_ends(report, REPORT_CHARACTERS),
     )
 
 
@@ -116,7 +113,7 @@ async def _earlier(line: Line, read: Read) -> str:
         id=line.trigger,
         author=line.author[:NAME_CHARACTERS],
         outsider=not line.teammate,
-        text=clipped(await read(line.text), LINE_CHARACTERS),
+        text=both_ends(await read(line.text), LINE_CHARACTERS),
     )
 
 
@@ -135,11 +132,11 @@ async def _item(number: int, item: Item, named: Sequence[str], read: Read) -> st
         branch=trigger.branch[:NAME_CHARACTERS],
         names=list(dict.fromkeys((*named, *trigger.references))),
         handed_back_by=waiting.returned_by,
-        because=clipped(await read(waiting.hand_back_reason), LINE_CHARACTERS),
+        because=both_ends(await read(waiting.hand_back_reason), LINE_CHARACTERS),
         opened_meanwhile=item.opened_meanwhile,
         attachments=len(trigger.attachments),
-        quoted=clipped(await read(trigger.context), CONTEXT_CHARACTERS),
-        text=clipped(item.text, ITEM_CHARACTERS),
+        quoted=both_ends(await read(trigger.context), CONTEXT_CHARACTERS),
+        text=both_ends(item.text, ITEM_CHARACTERS),
     )
 
 

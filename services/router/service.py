@@ -125,10 +125,14 @@ class Router:
         return True
 
     async def _defer(self, head: Unrouted, verdict: Assess, problem: str) -> None:
-        name, trigger = next_id(self._state), head.trigger.id
-        told, stored = verdict.footing != "candidate", await self._service.texts.put(problem)
         await self._service.append(
-            Deferred(id=name, cause=trigger, trigger=trigger, problem=stored, explicit=told)
+            Deferred(
+                id=next_id(self._state),  # Before the wait below, in which a twin may decide.
+                cause=head.trigger.id,
+                trigger=head.trigger.id,
+                problem=await self._service.texts.put(problem),
+                explicit=verdict.footing != "candidate",
+            )
         )
 
     async def _let_pass(self, lane: Lane, head: Assess) -> bool:

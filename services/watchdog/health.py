@@ -2,16 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 
-from contracts.envelope import Role
+from contracts.envelope import SERVICES
 from contracts.presence import Presence
 from contracts.state import State
 from contracts.tickets import Ticket
 from services.runtime.settings import Watchdog
 from services.watchdog.signs import span
 
-NEEDED: tuple[Role, ...] = (
-    *("ingest", "router", "dispatcher", "executor", "runner", "courier", "projector"),
-)
+NEEDED = tuple(each for each in SERVICES if each not in ("watchdog", "panel"))
 
 
 def faults(

@@ -13,6 +13,7 @@ import msgspec
 
 import prompts
 from contracts.dispatches import Notice
+from contracts.excerpts import both_ends
 from contracts.problems import Problem
 from contracts.steps import Step
 from contracts.tickets import Message, Ticket
@@ -45,8 +46,7 @@ class Ruling(msgspec.Struct, frozen=True):
 
 async def case_of(ticket: Ticket, steps: Sequence[Step], texts: Texts) -> Case:
     async def read(text_id: str, most: int) -> str:
-        text = await texts.get(text_id)
-        return text if len(text) <= most else f"{text[: most // 2]} […] {text[-most // 2 :]}"
+        return both_ends(await texts.get(text_id), most)
 
     asks = [each.content.trigger for each in ticket.asks() if isinstance(each.content, Message)]
     requests = dict.fromkeys([ticket.origin.text, *(each.text for each in asks[-REQUESTS_SHOWN:])])

@@ -3,9 +3,12 @@
 import pytest
 from msgspec.structs import replace
 
+from contracts.decisions import Filtered
 from contracts.dispatches import Dispatched
 from contracts.effects import Claimed, Merge, Post, Publish, Settled
+from contracts.ids import decision_id
 from contracts.oversight import Commanded
+from contracts.steps import HandedBack
 from services.courier import merging, protected, pull_text, schedule
 from services.runtime.settings import Courier
 from services.sources.protocol import MergeFacts
@@ -70,6 +73,25 @@ def test_a_stop_holds_the_tickets_effects_before_the_dispatcher_has_seen_it():
     assert "a" in outbox.due()
     outbox.apply(Commanded(id="cmd-1", order="stop", target="T-1"))
     assert "a" not in outbox.due()
+
+
+def test_promise_06_nothing_is_pushed_while_a_handed_back_message_is_judged():
+    world = World()
+
+    def pushes():
+        turns = schedule.turns(world.state, SETTINGS, 0)
+        return [turn for turn in turns if isinstance(turn.owed.effect, Publish)]
+
+    world.ask()
+    perhaps_a_stop = world.deliver()
+    world.step(HandedBack, trigger=perhaps_a_stop.id, reason="")
+    world.report(change=a_change())
+    assert pushes() == []
+    asleep_since = world.state.revision
+    world.happen(
+        Filtered(id=decision_id(world.state.decisions + 1), reasons={perhaps_a_stop.id: ""})
+    )
+    assert (len(pushes()), world.state.revision > asleep_since) == (1, True)
 
 
 def test_after_a_restore_neither_no_attempt_nor_a_refused_one_proves_anything():
