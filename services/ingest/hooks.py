@@ -68,6 +68,8 @@ async def _bounded_body(request: Request) -> bytes | None:
 
 
 def _response(reply: HookReply) -> Response:
+    if reply.body is None:
+        return Response(status_code=reply.status)
     return Response(msgspec.json.encode(reply.body), reply.status, media_type="application/json")
 
 

@@ -2,10 +2,10 @@
 
 import asyncio
 import time
-from collections import deque
 from collections.abc import Awaitable, Callable
 
 import msgspec
+from cachetools import LRUCache
 from faststream import AckPolicy
 from faststream.nats import JStream
 from faststream.nats.message import NatsMessage
@@ -13,7 +13,8 @@ from nats.aio.msg import Msg
 from nats.js.api import ConsumerConfig
 
 from contracts import ids
-from services.runtime import streams
+from services.ingest.pace import Pace
+from services.runtime import feed, streams
 from services.runtime.connection import inbox_prefix, login
 from services.runtime.service import Service
 from services.sources.protocol import TryAgain
@@ -24,62 +25,69 @@ _MOST_HELD = 5_000
 MOST_WAITING_IN_A_THREAD = 1_000
 """Well under `_MOST_HELD`, so that one thread's flood leaves room for the others."""
 _BYTES_KEPT_IN_MEMORY = 2**16
-_LARGE_AT_ONCE = 8
-_STORING_IN_A_BURST = 8
-_BURST_SECONDS = 0.25
-_GIVE_WAY_SECONDS = 2
-"""Well under `_ACK_SECONDS`, since nothing keeps hold of a delivery that is not yet taken."""
+_FETCHED_AT_ONCE = 8
+_A_LONG_QUEUE = 200
+_THREADS_OVERTAKING_AT_ONCE = 16
 
 
 class Delivery(msgspec.Struct, frozen=True):
     source: str
     thread: str
     body: str
+    may_wait: bool = False
 
 
 Complete = Callable[[Delivery], Awaitable[None]]
 
+_encode = msgspec.msgpack.Encoder().encode
 _decode = msgspec.msgpack.Decoder(Delivery).decode
+
+
+class _Lane:
+    """One thread's deliveries."""
+
+    def __init__(self) -> None:
+        self.waiting: dict[int, Msg | None] = {}
+        """By sequence number, in order. None for one that the queue has not handed out yet."""
+        self.pressing_up_to = 0
+        self.turn = asyncio.Event()
 
 
 class Inbox:
     def __init__(self, service: Service) -> None:
         self._service = service
-        self._lanes: dict[str, deque[Msg]] = {}
-        self._room_for_large = asyncio.Semaphore(_LARGE_AT_ONCE)
-        self._storing = 0
-        self._burst_until = 0.0
-        self._working_until = 0.0
+        self._pace = Pace()
+        self._lanes: dict[str, _Lane] = {}
+        self._room_to_fetch = asyncio.Semaphore(_FETCHED_AT_ONCE)
+        self._last_taken = 0
+        self._overtaking: dict[str, int] = {}
+        """By thread, up to which sequence number."""
+        self._done_early: LRUCache[int, None] = LRUCache(_MOST_HELD)
+        self._complete: Complete
 
     async def store(self, delivery: Delivery) -> None:
-        if len(self._lanes.get(delivery.thread, ())) >= MOST_WAITING_IN_A_THREAD:
+        thread, began = delivery.thread, time.monotonic()
+        if (lane := self._lanes.get(thread)) and len(lane.waiting) >= MOST_WAITING_IN_A_THREAD:
             raise TryAgain(
                 f"{MOST_WAITING_IN_A_THREAD:,} deliveries of this thread are waiting: "
                 "send it again later."
             )
-        data = msgspec.msgpack.encode(delivery)
-        self._storing += 1
-        if self._storing >= _STORING_IN_A_BURST:
-            self._burst_until = time.monotonic() + _BURST_SECONDS
-        try:
-            await streams.store(self._service.connection, f"inbox.{delivery.source}", data)
-        finally:
-            self._storing -= 1
+        subject = f"inbox.{delivery.source}.{ids.digest(thread)}"
+        seq = await streams.store(self._service.connection, subject, _encode(delivery))
+        self._pace.note_acknowledged(time.monotonic() - began)
+        if delivery.may_wait or seq - self._last_taken <= _A_LONG_QUEUE:
+            return
+        if thread in self._overtaking:
+            self._overtaking[thread] = seq
+        elif len(self._overtaking) < _THREADS_OVERTAKING_AT_ONCE:
+            self._overtaking[thread] = seq
+            self._service.spawn(self._overtake(thread, subject))
 
     def open(self, complete: Complete) -> None:
         async def whole(message: NatsMessage) -> Msg:
             return message.raw_message
 
-        async def take(message: Msg) -> None:
-            await self._give_way()
-            thread = _decode(message.data).thread
-            if len(message.data) > _BYTES_KEPT_IN_MEMORY:
-                message.data = b""
-            if thread not in self._lanes:
-                self._lanes[thread] = deque()
-                self._service.spawn(self._work_off(thread, complete))
-            self._lanes[thread].append(message)
-
+        self._complete = complete
         self._service.broker.subscriber(
             "inbox.>",
             queue="ingest",
@@ -92,7 +100,8 @@ class Inbox:
             ack_policy=AckPolicy.MANUAL,
             decoder=whole,
             no_reply=True,
-        )(take)
+        )(self._take)
+        self._service.spawn(self._pace.run())
         self._service.spawn(self._keep_holding())
 
     def _shared_subject(self) -> str:
@@ -101,37 +110,63 @@ class Inbox:
         own = login(self._service.settings, "ingest")
         return f"{inbox_prefix(own.user)}.{ids.digest('deliveries', own.password)}"
 
-    async def _give_way(self) -> None:
-        """In a burst, acknowledging comes first: a sender that times out may never send again.
-
-        Each pause is followed by as much work, so that a lasting flood starves nothing.
-        """
-        began = now = time.monotonic()
-        if self._working_until < now < self._burst_until:
-            while now < min(self._burst_until, began + _GIVE_WAY_SECONDS):
-                await asyncio.sleep(_BURST_SECONDS)
-                now = time.monotonic()
-            self._working_until = now + (now - began)
-
-    async def _work_off(self, thread: str, complete: Complete) -> None:
-        lane = self._lanes[thread]
-        while lane:
-            message = lane[0]
-            if message.data:
-                await complete(_decode(message.data))
-            else:
-                await self._work_off_large(message.metadata.sequence.stream, complete)
+    async def _take(self, message: Msg) -> None:
+        seq, _ = feed.position(message.reply.encode())
+        self._last_taken = max(seq, self._last_taken)
+        if seq in self._done_early:
             await message.ack()
-            lane.popleft()
+            return
+        delivery = _decode(message.data)
+        if len(message.data) > _BYTES_KEPT_IN_MEMORY:
+            message.data = b""
+        self._line_up(delivery.thread, seq, message, may_wait=delivery.may_wait)
+
+    async def _overtake(self, thread: str, subject: str) -> None:
+        """Takes a thread's deliveries out of their place in a long queue."""
+        seq, connection = 0, self._service.connection
+        while seq < self._overtaking[thread] and (
+            stored := await streams.next_after(connection, streams.INBOX, seq, subject)
+        ):
+            if (seq := stored.seq) not in self._done_early:
+                self._line_up(thread, seq, None, may_wait=False)
+        del self._overtaking[thread]
+
+    def _line_up(self, thread: str, seq: int, message: Msg | None, *, may_wait: bool) -> None:
+        if (lane := self._lanes.get(thread)) is None:
+            lane = self._lanes[thread] = _Lane()
+            self._service.spawn(self._work_off(thread, lane))
+        lane.waiting[seq] = message or lane.waiting.get(seq)
+        if not may_wait or len(lane.waiting) > MOST_WAITING_IN_A_THREAD // 2:
+            lane.pressing_up_to = max(seq, lane.pressing_up_to)
+            lane.turn.set()
+
+    async def _work_off(self, thread: str, lane: _Lane) -> None:
+        has_begun = False
+        while lane.waiting:
+            seq = next(iter(lane.waiting))
+            if seq > lane.pressing_up_to and (self._pace.is_flooded or not has_begun):
+                lane.turn = asyncio.Event()
+                self._pace.queue(lane.turn)
+                await lane.turn.wait()
+            has_begun = True
+            await self._work_on(seq, lane.waiting[seq])
+            if message := lane.waiting.pop(seq):
+                await message.ack()
+            else:
+                self._done_early[seq] = None
         del self._lanes[thread]
 
-    async def _work_off_large(self, seq: int, complete: Complete) -> None:
-        async with self._room_for_large:
+    async def _work_on(self, seq: int, message: Msg | None) -> None:
+        if message and message.data:
+            await self._complete(_decode(message.data))
+            return
+        async with self._room_to_fetch:
             if stored := await streams.fetch(self._service.connection, streams.INBOX, seq):
-                await complete(_decode(stored.data))
+                await self._complete(_decode(stored.data))
 
     async def _keep_holding(self) -> None:
         while True:
             await asyncio.sleep(_ACK_SECONDS / 2)
-            for message in [message for lane in self._lanes.values() for message in lane]:
+            held = [message for lane in self._lanes.values() for message in lane.waiting.values()]
+            for message in filter(None, held):
                 await message.in_progress()

@@ -165,7 +165,7 @@ class Follower(Reader):
                     await self._texts_moved.wait()
             except TimeoutError:
                 # The last ones may have been erased, and then they never come.
-                if not await streams.has_more(self._connection, streams.TEXTS, self._text_seq):
+                if not await streams.next_after(self._connection, streams.TEXTS, self._text_seq):
                     return
 
 

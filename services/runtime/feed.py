@@ -63,6 +63,14 @@ async def read(connection: Client, stream: str, after: int = 0) -> AsyncGenerato
                     return
 
 
+def position(reply_subject: bytes) -> tuple[int, int]:
+    """A delivered message's number in its stream, and among its consumer's deliveries."""
+    # $JS.ACK.<stream>.<consumer>.<tries>.<seq>.<delivery>.<time>.<pending>
+    tokens = reply_subject.split(b".")
+    at = 5 if len(tokens) == 9 else 7  # Newer servers put a domain and an account first.
+    return int(tokens[at]), int(tokens[at + 1])
+
+
 async def _until_broken(
     connection: Client, stream: str, after: int
 ) -> AsyncGenerator[list[Stored], None]:
@@ -100,15 +108,13 @@ class _Pull:
     def receive(self, subject: bytes, reply: bytes, data: bytes, headers: bytes | None) -> None:
         self._heard.set()
         if reply:
-            # $JS.ACK.<stream>.<consumer>.<tries>.<seq>.<delivery>.<time>.<pending>
-            tokens = reply.split(b".")
-            at = 5 if len(tokens) == 9 else 7  # Newer servers put a domain and an account first.
+            seq, delivery = position(reply)
             self._delivered += 1
             self._wanted -= 1
-            if int(tokens[at + 1]) != self._delivered:
+            if delivery != self._delivered:
                 self.is_broken = True
             if not self.is_broken:
-                self._arrived.append(Stored(int(tokens[at]), subject.decode(), data))
+                self._arrived.append(Stored(seq, subject.decode(), data))
         elif headers and headers.startswith(_FULL):
             self._wanted = 0
         elif not (headers and headers.startswith((_HEARTBEAT, _EXPIRED))):

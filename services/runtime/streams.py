@@ -22,7 +22,6 @@ MAX_PAYLOAD_BYTES = 8 * 2**20
 MAX_STORE_BYTES = 2**50
 """No limit but the disk. The server's own is 75% of what is free when it starts, so a restart on
 a filling disk would leave it refusing to write, or to open the log at all."""
-_ANSWER_SECONDS = 3.0
 _RETRY_SECONDS = 0.25
 _SUBJECT_TAKEN = 10071
 _NO_MESSAGE = 10037
@@ -94,7 +93,7 @@ async def _ask(
     """
     while True:
         try:
-            reply = await wire.of(connection).request(subject, data, headers, _ANSWER_SECONDS)
+            reply = await wire.of(connection).request(subject, data, headers)
         except nats.errors.OutboundBufferLimitError:
             reply = b""
         if reply:
@@ -119,7 +118,18 @@ async def create(connection: Client, subject: str, data: bytes) -> int | None:
 
 async def fetch(connection: Client, stream: str, where: str | int) -> Stored | None:
     """By subject, or by sequence number."""
-    request = msgspec.json.encode({"last_by_subj" if isinstance(where, str) else "seq": where})
+    kind = "last_by_subj" if isinstance(where, str) else "seq"
+    return await _get(connection, stream, {kind: where})
+
+
+async def next_after(
+    connection: Client, stream: str, seq: int, subject: str = ">"
+) -> Stored | None:
+    return await _get(connection, stream, {"seq": seq + 1, "next_by_subj": subject})
+
+
+async def _get(connection: Client, stream: str, which: dict[str, str | int]) -> Stored | None:
+    request = msgspec.json.encode(which)
     answer = await _ask(connection, f"$JS.API.STREAM.MSG.GET.{stream}", request, None, _NO_MESSAGE)
     found = answer.message
     return Stored(found.seq, found.subject, base64.b64decode(found.data)) if found else None
@@ -128,12 +138,6 @@ async def fetch(connection: Client, stream: str, where: str | int) -> Stored | N
 async def delete(connection: Client, stream: str, seq: int, *, overwrite: bool) -> None:
     request = msgspec.json.encode({"seq": seq, "no_erase": not overwrite})
     await _ask(connection, f"$JS.API.STREAM.MSG.DELETE.{stream}", request, None, _NO_SEQUENCE)
-
-
-async def has_more(connection: Client, stream: str, after: int) -> bool:
-    request = msgspec.json.encode({"seq": after + 1, "next_by_subj": ">"})
-    answer = await _ask(connection, f"$JS.API.STREAM.MSG.GET.{stream}", request, None, _NO_MESSAGE)
-    return answer.message is not None
 
 
 async def last_sequence(connection: Client, stream: str) -> int:

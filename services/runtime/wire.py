@@ -8,6 +8,7 @@ function gets the message as it came. Connecting, reconnecting and parsing remai
 
 import asyncio
 import itertools
+import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 
@@ -17,6 +18,8 @@ from nats.aio.client import Client
 Receiver = Callable[[bytes, bytes, bytes, bytes | None], None]
 """Takes the subject, the reply subject, the data and the headers. It must not raise."""
 
+_ANSWER_SECONDS = 3.0
+
 
 class Wire:
     def __init__(self, connection: Client) -> None:
@@ -24,7 +27,9 @@ class Wire:
         self._receivers: dict[int, Receiver] = {}
         self._inbox = ""
         self._numbers = itertools.count()
-        self._awaited: dict[bytes, asyncio.Future[bytes]] = {}
+        self._awaited: dict[bytes, tuple[asyncio.Future[bytes], float]] = {}
+        """By reply subject, oldest first, with the time to give up. One timer serves them all."""
+        self._timer: asyncio.TimerHandle | None = None
         self._process_as_usual = connection._process_msg
         connection._process_msg = self._process  # type: ignore[method-assign]
 
@@ -41,28 +46,34 @@ class Wire:
             with suppress(nats.errors.Error):
                 await subscription.unsubscribe()
 
-    async def request(
-        self, subject: str, data: bytes, headers: dict[str, str] | None, seconds: float
-    ) -> bytes:
+    async def request(self, subject: str, data: bytes, headers: dict[str, str] | None) -> bytes:
         """Asks the broker itself. The answer is empty if none came, or if nothing listens."""
         if not self._inbox:
             inbox = self._connection.new_inbox()
             subscription = await self._connection.subscribe(f"{inbox}.*")
             self._receivers[subscription._id], self._inbox = self._answered, inbox
         reply, loop = f"{self._inbox}.{next(self._numbers)}", asyncio.get_running_loop()
-        key = reply.encode()
-        answer = self._awaited[key] = loop.create_future()
-        giving_up = loop.call_later(seconds, self._answered, key, b"", b"", None)
+        key, answer = reply.encode(), loop.create_future()
+        self._awaited[key] = answer, time.monotonic() + _ANSWER_SECONDS
+        self._timer = self._timer or loop.call_later(_ANSWER_SECONDS, self._give_up_on_the_late)
         try:
             await self._connection.publish(subject, data, reply, headers)
             return await answer
         finally:
-            giving_up.cancel()
             del self._awaited[key]
 
     def _answered(self, subject: bytes, _reply: bytes, data: bytes, _headers: bytes | None) -> None:
-        if (answer := self._awaited.get(subject)) and not answer.done():
-            answer.set_result(data)
+        if (awaited := self._awaited.get(subject)) and not awaited[0].done():
+            awaited[0].set_result(data)
+
+    def _give_up_on_the_late(self) -> None:
+        self._timer = None
+        for answer, deadline in self._awaited.values():
+            if (left := deadline - time.monotonic()) > 0:
+                self._timer = answer.get_loop().call_later(left, self._give_up_on_the_late)
+                return
+            if not answer.done():
+                answer.set_result(b"")
 
     async def _process(
         self, sid: int, subject: bytes, reply: bytes, data: bytes, headers: bytes

@@ -42,7 +42,8 @@ class Hook(Struct, frozen=True):
 
 class HookReply(Struct, frozen=True):
     status: int = 200
-    body: Mapping[str, object] = {}
+    body: Mapping[str, object] | None = {}
+    """None for no body at all, which saves a write to the socket."""
 
 
 class File(Struct, frozen=True):
@@ -114,11 +115,12 @@ class Intake(Protocol):
     def state(self) -> State:
         """For which threads, branches and pull requests have tickets."""
 
-    async def store(self, thread: str, delivery: bytes) -> None:
+    async def store(self, thread: str, delivery: bytes, *, may_wait: bool = False) -> None:
         """Redacts this JSON and returns once it is durable; acknowledge only then.
 
         It comes back to `Source.complete`, in order within its thread, at least once.
-        Raises `TryAgain` while too many of that thread wait.
+        Raises `TryAgain` while too many of that thread wait. What is unlikely to be a request
+        `may_wait`: in a flood other threads overtake it, unless a ticket follows its own.
         """
 
     async def is_known(self, trigger_id: str) -> bool: ...

@@ -41,7 +41,7 @@ class Supervisor:
         self._config = config
         self._roles = roles
         self._tell = tell
-        self._metrics = Metrics(roles, self._present)
+        self._metrics = Metrics(roles, self._present) if config.settings.metrics.listen else None
         self._has_snapshot = asyncio.Event()
         self._were_ready: set[Role] = set()
         self._told: set[str] = set()
@@ -53,7 +53,7 @@ class Supervisor:
         for role in sorted(self._roles, key=lambda role: role not in CHILDREN):
             run = partial(self._as_child if role in CHILDREN else self._as_task, role)
             work.append(keep_running(role, run, partial(self._were_ready.__contains__, role)))
-        if address := self._config.settings.metrics.listen:
+        if self._metrics and (address := self._config.settings.metrics.listen):
             work.append(self._metrics.serve(address))
         return work
 
@@ -65,7 +65,7 @@ class Supervisor:
 
     async def _as_task(self, role: Role) -> None:
         await self._has_snapshot.wait()
-        await run_role(role, self._config, self._metrics.watch)
+        await run_role(role, self._config, self._metrics.watch if self._metrics else lambda _: None)
 
     async def _as_child(self, role: Role) -> None:
         if role != "runner":

@@ -20,7 +20,15 @@ from services.sources.protocol import Incoming, Intake
 
 
 async def store(site: Site, intake: Intake, seen: Seen) -> None:
-    await intake.store(seen.place.thread(site.name), deliveries.encode(seen))
+    thread = seen.place.thread(site.name)
+    await intake.store(thread, deliveries.encode(seen), may_wait=not _may_be_a_request(seen))
+
+
+def _may_be_a_request(seen: Seen) -> bool:
+    if isinstance(seen, Said):
+        written = seen.comment or seen.issue
+        return written is not None and "@" in (written.body or "")
+    return isinstance(seen, (Reviewed, Happened, Stirred))
 
 
 async def complete(site: Site, intake: Intake, delivery: bytes) -> list[Incoming]:

@@ -16,7 +16,7 @@ from services.sources.protocol import Hook, HookReply, Incoming, Intake, Outgoin
 
 _Site = TypeVar("_Site", bound=Site)
 
-_STORED = HookReply(202, {"stored": True})
+_STORED = HookReply(202, None)
 _SKIPPED = HookReply(200, {"stored": False})
 
 

@@ -1,0 +1,59 @@
+import asyncio
+
+from services.ingest import inbox
+from services.ingest.inbox import Delivery, Inbox
+from services.ingest.pace import Pace
+from services.runtime import streams
+from services.runtime.service import serve
+from services.sources.registry import open_config
+from tests.support.system import running
+
+
+async def test_a_request_overtakes_a_long_queue_once_and_with_its_thread_in_order(
+    tmp_path, monkeypatch
+):
+    monkeypatch.setattr(inbox, "_MOST_HELD", 10)
+    monkeypatch.setattr(inbox, "_A_LONG_QUEUE", 5)
+    opened, ebbed, done = asyncio.Future(), asyncio.Event(), []
+
+    async def complete(delivery):
+        if delivery.body == "flood":
+            await ebbed.wait()
+        done.append(delivery.body)
+
+    async def ingest(service):
+        deliveries = Inbox(service)
+        deliveries.open(complete)
+        await service.ready()
+        opened.set_result(deliveries)
+
+    async with running(tmp_path, roles=()) as system:
+        serving = asyncio.create_task(serve("ingest", ingest, open_config(system.config_path)))
+        deliveries = await opened
+        for number in range(30):
+            await deliveries.store(Delivery("forge", f"other {number}", "flood", may_wait=True))
+        await deliveries.store(Delivery("forge", "ours", "chatter", may_wait=True))
+        await deliveries.store(Delivery("forge", "ours", "request"))
+        await system.until(lambda: "request" in done)
+        assert done == ["chatter", "request"]
+
+        ebbed.set()
+        while await streams.next_after(system.connection, streams.INBOX, 0):
+            await asyncio.sleep(0.02)
+        assert done == ["chatter", "request", *["flood"] * 30]
+        serving.cancel()
+        await asyncio.wait([serving])
+
+
+async def test_a_flood_holds_back_most_work_but_not_all_and_only_while_it_lasts():
+    pace, turns = Pace(), [asyncio.Event() for _ in range(100)]
+    for turn in turns:
+        pace.queue(turn)
+    running = asyncio.create_task(pace.run())
+    await asyncio.sleep(0)
+    pace.note_acknowledged(after_seconds=1_000)
+    await turns[0].wait()
+    assert pace.is_flooded and not turns[10].is_set()
+    await turns[-1].wait()
+    assert not pace.is_flooded
+    running.cancel()
