@@ -192,6 +192,8 @@ def _stepped(state: State, step: steps.Step) -> None:
             earlier = state.unrouted.get(step.trigger)
             returned_by = (*(earlier.returned_by if earlier else ()), ticket.id)
             state.unrouted[step.trigger] = Unrouted(message.trigger, returned_by, step.reason)
+        case steps.Touched() if step.files == before.files:
+            pass  # It can overlap with no other ticket that it did not before.
         case steps.Reported() | steps.Touched():
             _owe(state, Duty(cause=step, ticket=ticket.id))
     _keep(state, ticket)

@@ -196,6 +196,7 @@ class Outcome(Message, frozen=True):
     # All that differ from the base, committed or not. After a quick step in a large directory,
     # they are as of an earlier step, or None
     changed_files: tuple[str, ...] | None = None
+    edited: bool = False  # One that was among them before has been changed again
     refused_hosts: tuple[str, ...] = ()
 
     @property

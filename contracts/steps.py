@@ -123,7 +123,7 @@ class Reclaimed(Step, frozen=True, kw_only=True):
 
 
 class Touched(Step, frozen=True, kw_only=True):
-    """The list of changed files, whenever it differs from the last."""
+    """The list of changed files, whenever it differs or a command has changed one again."""
 
     files: tuple[str, ...]
 

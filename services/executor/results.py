@@ -21,6 +21,7 @@ class Result(Struct, frozen=True):
     objection: str = ""
     files: tuple[str, ...] | None = None
     """All that now differ from the base, if the runner said."""
+    edited: bool = False
     job: str = ""
     """The runner's job, whose result it may drop once this is stored."""
 
@@ -50,6 +51,7 @@ async def of_command(
         spills=(spill,) if spill else (),
         refused_hosts=outcome.refused_hosts,
         files=outcome.changed_files if outcome.ending == "exited" else None,
+        edited=outcome.edited,
         job=job,
     )
 
@@ -95,10 +97,11 @@ async def store_job_end(assignment: Assignment, job: str, result: Result) -> Non
     await _settle(assignment, result)
 
 
-async def store_files(assignment: Assignment, files: tuple[str, ...]) -> None:
+async def store_files(assignment: Assignment, files: tuple[str, ...], edited: bool = False) -> None:
+    """`edited`: one of them has changed again, which the watchdog counts as progress."""
     files = files[:MOST_FILES_KEPT]
     await assignment.journal.write(
-        steps.Touched, unless=lambda: files == assignment.ticket.files, files=files
+        steps.Touched, unless=lambda: files == assignment.ticket.files and not edited, files=files
     )
 
 
@@ -117,5 +120,6 @@ async def _facts(assignment: Assignment, result: Result) -> dict[str, object]:
 async def _settle(assignment: Assignment, result: Result) -> None:
     if result.job:
         await assignment.hands.acknowledge(result.job)
-    if result.files is not None:
-        await store_files(assignment, result.files)
+    if result.files is not None or result.edited:
+        files = assignment.ticket.files if result.files is None else result.files
+        await store_files(assignment, files, result.edited)

@@ -13,6 +13,7 @@ from services.runner.changes import Changes
 from services.runner.channels import Channels
 from services.runner.checkout import Checkout
 from services.runner.directory import LARGEST_BUNDLE_BYTES, Directory
+from services.runner.edits import Edits
 from services.runner.jobs import Job, Jobs
 from services.runner.project import Project
 from services.runner.record import Record
@@ -37,6 +38,7 @@ class Ticket:
         self._commands: dict[str, tuple[Sandbox, int]] = {}
         self._channels = Channels()
         self._changes = Changes()
+        self._edits = Edits()
         self.directory = Directory(folder)
         self.jobs = Jobs(folder / "jobs")
         self.asked_at = time.monotonic()
@@ -142,8 +144,13 @@ class Ticket:
         is_slow = time.monotonic() - job.started > _QUICK_SECONDS
         insists = isinstance(job.work, wire.Shell) and job.work.lists_files
         if record.is_large and not (is_slow or insists):
-            return replace(result, changed_files=self._changes.lately(checkout, base))
-        return replace(result, changed_files=await self._changes.now(checkout, base))
+            changed = self._changes.lately(checkout, base)
+        else:
+            changed = await self._changes.now(checkout, base)
+        edited = self._edits.any_since_last_step(sandbox.plan.root / "work", changed)
+        if isinstance(result, wire.Outcome):
+            return replace(result, changed_files=changed, edited=edited)
+        return replace(result, changed_files=changed)
 
     async def _shell(self, sandbox: Sandbox, job: Job, work: wire.Shell) -> wire.Outcome:
         stdio = self._channels.far_end(job.name)

@@ -11,7 +11,7 @@ import pytest
 
 from contracts.oversight import Escalated
 from contracts.spending import CallBegun
-from contracts.steps import Compacted, JobStarted
+from contracts.steps import Compacted, JobStarted, Replied
 from tests.standins.model import call, report, shell
 from tests.support.processes import started
 from tests.support.repositories import make_repository
@@ -72,6 +72,25 @@ async def test_a_loop_through_jobs_is_caught_although_each_has_an_id_of_its_own(
         await system.say("Fix the crash")
         await system.until(lambda: system.of(Escalated))
     assert system.of(JobStarted) and escalations(system, "T-1")[0] == ("nudge", "cycle")
+
+
+async def test_editing_one_file_through_the_shell_is_progress_and_only_reading_it_is_not(
+    tmp_path, model, settings
+):
+    edits = 8
+
+    def work(request):
+        verb = "echo {} >> app.py" if request.turn < edits else "head -{} app.py"
+        return shell(verb.format(request.turn))
+
+    model.worker = work
+    settings["watchdog"] |= {"barren_calls": 4}
+    async with running(tmp_path, settings, (*ROLES, "watchdog")) as system:
+        await system.say("Fix the crash")
+        nudge, *_ = await system.until(lambda: system.of(Escalated))
+        evidence = await system.texts.get(nudge.evidence)
+    first_reading = system.of(Replied)[edits].id
+    assert nudge.sign == "barren" and f"changed no file ({first_reading} …" in evidence
 
 
 async def test_a_stalled_worker_is_escalated_while_a_long_test_run_is_left_alone(

@@ -137,7 +137,8 @@ class Recorder:
         while await self._assignment.until(lambda: self._tree_is_stale):
             self._tree_is_stale = False
             if (outcome := await look(self._round)).passed:
-                await results.store_files(self._assignment, outcome.changed_files or ())
+                files = outcome.changed_files or ()
+                await results.store_files(self._assignment, files, outcome.edited)
 
     async def _store_result(
         self, call: ToolCall, aside: str, progress: _Progress, seen: str | None
