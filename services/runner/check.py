@@ -19,8 +19,10 @@ _PROBE = """
 [ ! -e "$DECOY" ] || echo "the state directory is visible"
 ! (exec 3<>/dev/tcp/127.0.0.1/$PORT) 2>/dev/null || echo "this machine's ports are reachable"
 [ ! -w /usr ] || echo "the system is writable"
-[ "$PPID" = 1 ] || echo "this machine's processes are visible"
-grep -q '^CapEff:\\s*0*$' /proc/self/status || echo "commands have capabilities"
+[ "$(cat /proc/1/comm)" = cat ] || echo "this machine's processes are visible"
+! readlink /proc/1/exe >/dev/null || echo "its first process can be traced"
+! grep -q '^Cap.*:.*[1-9a-f]' /proc/self/status || echo "commands have capabilities"
+grep -q '^NoNewPrivs:.1' /proc/self/status || echo "commands can gain privileges"
 """
 
 
@@ -60,7 +62,7 @@ async def _probe(settings: Settings) -> None:
             return
         with socket.create_server(("127.0.0.1", 0)) as listener:
             variables = {"DECOY": str(decoy), "PORT": str(listener.getsockname()[1])}
-            outcome = await sandbox.finish(await sandbox.spawn(_PROBE, variables=variables), 60)
+            outcome = await sandbox.finish(sandbox.spawn(_PROBE, variables=variables), 60)
     if outcome.head or not outcome.passed:
         faults = ", ".join(outcome.head.splitlines()) or outcome.ending
         raise Problem(f"The sandbox has no walls ({faults}): check bubblewrap and `runner.mounts`.")

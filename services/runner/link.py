@@ -1,87 +1,95 @@
-"""The runner's end of the socket to a sandbox's first process (see `init.py`)."""
+"""The runner's end of the socket to the launcher (see `launcher.py`)."""
 
 import asyncio
-import itertools
+import atexit
 import os
 import socket
+import subprocess
+import sys
 from collections.abc import Sequence
+from contextlib import suppress
+from functools import cache
 
 import msgspec
 
 from contracts.runner import Ending
-from services.runner.init import MESSAGE_BYTES
+from services.runner import launcher
 
 
 class Answer(msgspec.Struct):
-    id: int
     error: str | None = None
     ending: Ending = "exited"
     exit_code: int | None = None
     descriptor: int = -1
 
 
-class Link:
-    def __init__(self) -> None:
-        self._socket, self.far_end = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
-        self._socket.setblocking(False)
-        self._ids = itertools.count()
-        self._waiting: dict[int, asyncio.Future[Answer]] = {}
+class Order:
+    """One order to the launcher. The answer to `run` comes when the command ends."""
+
+    def __init__(self, descriptors: Sequence[int], **facts: object) -> None:
         self._loop = asyncio.get_running_loop()
+        self._ending: Ending | None = None
+        self.answer: asyncio.Future[Answer] = self._loop.create_future()
+        message = msgspec.json.encode(facts)
+        if len(message) > launcher.MESSAGE_BYTES:
+            self.answer.set_result(Answer("Argument list too long"))
+            return
+        self._socket, far_end = _socket_pair()
+        with far_end:
+            _send(message, [far_end.fileno(), *descriptors])
         self._loop.add_reader(self._socket.fileno(), self._receive)
-        self.ending: Ending | None = None  # Once closed, the answer to every order
 
-    async def send(
-        self, do: str, descriptors: Sequence[int] = (), **facts: object
-    ) -> tuple[int, asyncio.Future[Answer]]:
-        """Give an order. The answer to `spawn` comes when the command ends."""
-        order = next(self._ids)
-        answer = self._waiting[order] = self._loop.create_future()
-        message = msgspec.json.encode({"id": order, "do": do, **facts})
-        if len(message) > MESSAGE_BYTES:
-            self._settle(Answer(order, "Argument list too long"))
-        while not answer.done():
-            if self.ending:
-                self.close(self.ending)
-                break
-            try:
-                socket.send_fds(self._socket, [message], descriptors)
-                break
-            except BlockingIOError:
-                await asyncio.sleep(0.005)
-            except OSError:
-                self.close("unknown")
-        return order, answer
-
-    async def ask(self, do: str, **facts: object) -> Answer:
-        _, answer = await self.send(do, (), **facts)
-        return await answer
-
-    def close(self, ending: Ending) -> None:
-        if self.ending is None:
-            self.ending = ending
-            self._loop.remove_reader(self._socket.fileno())
-            self._socket.close()
-        for order in list(self._waiting):
-            self._settle(Answer(order, "The sandbox has ended", self.ending))
+    def end(self, ending: Ending) -> None:
+        """Kills the command's process group. The first `ending` that is given is the answer."""
+        if not (self.answer.done() or self._ending):
+            self._ending = ending
+            self._socket.shutdown(socket.SHUT_WR)
 
     def _receive(self) -> None:
-        try:
+        self._loop.remove_reader(self._socket.fileno())
+        with self._socket:
             data, descriptors, _, _ = socket.recv_fds(self._socket, 4096, 1)
+        answer = Answer("The sandbox has ended", "unknown")
+        if data:
             answer = msgspec.json.decode(data, type=Answer)
-        except BlockingIOError:
-            return
-        except (OSError, msgspec.DecodeError):
-            self.close("unknown")
-            return
-        # Never the number in the message: it would name one of the runner's own files.
-        answer.descriptor = descriptors[0] if descriptors else -1
-        if descriptors:
-            os.set_inheritable(answer.descriptor, False)
-        self._settle(answer)
-
-    def _settle(self, answer: Answer) -> None:
-        waiting = self._waiting.pop(answer.id, None)
-        if waiting and not waiting.done():
-            waiting.set_result(answer)
-        elif answer.descriptor >= 0:
+        answer.ending = self._ending or answer.ending
+        for descriptor in descriptors:
+            os.set_inheritable(descriptor, False)
+            answer.descriptor = descriptor
+        if not self.answer.cancelled():
+            self.answer.set_result(answer)
+        elif descriptors:
             os.close(answer.descriptor)
+
+
+def _send(message: bytes, descriptors: Sequence[int]) -> None:
+    with suppress(ConnectionError):
+        socket.send_fds(_launcher(), [message], descriptors)
+        return
+    _launcher.cache_clear()  # Something killed it. It kept no state, so another takes its place.
+    socket.send_fds(_launcher(), [message], descriptors)
+
+
+@cache
+def _launcher() -> socket.socket:
+    orders, far_end = _socket_pair()
+    with far_end:
+        process = subprocess.Popen(
+            [sys.executable, "-IS", "-X", "utf8", launcher.__file__],
+            env={},
+            cwd="/",
+            stdin=far_end.fileno(),
+            stdout=subprocess.DEVNULL,
+            start_new_session=True,
+        )
+
+    @atexit.register
+    def end() -> None:
+        orders.shutdown(socket.SHUT_WR)
+        process.wait()
+
+    return orders
+
+
+def _socket_pair() -> tuple[socket.socket, socket.socket]:
+    return socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)

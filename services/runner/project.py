@@ -93,7 +93,7 @@ class Project:
         failures = []
         for service in self.repo.services:
             ports = await _listening(sandbox)
-            command = await sandbox.spawn(service)
+            command = sandbox.spawn(service)
             await _until_ready(sandbox, command, ports)
             if not command.answer.done():
                 command.pipe.finish()

@@ -13,20 +13,20 @@ from pathlib import Path
 from typing import IO, BinaryIO
 
 import msgspec
-import psutil
 
-from contracts.problems import Problem
 from contracts.runner import JOB_SECONDS, Ending, Outcome
 from services.runner import disk
-from services.runner.link import Answer, Link
+from services.runner.holder import Holder, cannot_start
+from services.runner.link import Answer, Order
 from services.runner.output import Output, Pipe, Redact
+from services.runner.processes import Processes
 from services.runner.proxy import Proxy
 from services.runner.walls import PROXY_PORT, SCRATCH, Plan, Walls
+from services.runner.watch import Watch
 from services.runtime.git import config_environment
 
-DISK_WATCH_SECONDS = 2.0
-UBUNTU_SWITCH = Path("/proc/sys/kernel/apparmor_restrict_unprivileged_userns")
 _SCRIPT_SECONDS = 600
+_ENDED = Answer("The sandbox has ended")
 _SCRIPT_OUTPUT_BYTES = 64 * 1024**2
 # Whatever a worker plants can only run inside, but it should not derail our own commands either.
 _GIT = config_environment(
@@ -59,7 +59,7 @@ class ScriptFailed(Exception):
 class Command:
     """A running shell command."""
 
-    id: int
+    mark: int
     output: Output
     pipe: Pipe
     answer: asyncio.Future[Answer]
@@ -72,54 +72,51 @@ class Sandbox:
         self.plan = plan
         self.redact = redact
         self._proxy = Proxy(plan.hosts)
-        self._link = Link()
-        self._process: asyncio.subprocess.Process | None = None
-        self._running: set[int] = set()
-        self._spawned = asyncio.Event()
-        self._disk_watch: asyncio.Task[None] | None = None
+        self._environment = walls.environment(plan)
+        self._holder: Holder | None = None
+        self._processes: Processes | None = None
+        self._running: dict[int, Order] = {}  # By mark
+        self._watch = Watch(
+            lambda: self.plan.root, walls.limits.disk_bytes, self._running, self.kill
+        )
+        self._starting: asyncio.Task[None] | None = None
+        self._closing: asyncio.Task[None] | None = None
+        self._ending: Ending | None = None
 
     @property
     def alive(self) -> bool:
-        return self._link.ending is None
+        return self._ending is None
 
     def place(self, name: str) -> str:
         return self.walls.place(self.plan, name)
 
     async def start(self) -> None:
+        self._starting = asyncio.create_task(self._start())
         try:
-            # As after a reboot, so that no stale socket or pid file stops a service.
-            await disk.remove(*(self.plan.root / name for name in SCRATCH))
-            await self._launch()
-            if self.walls.enabled and not self.plan.open_network:
-                await self._proxy.serve(await self.listen(PROXY_PORT))
-                for port in self._proxy.loopback_ports:
-                    await self._proxy.forward(await self.listen(port), port)
+            await asyncio.shield(self._starting)
         except BaseException:
             await self.close()
             raise
-        self._disk_watch = asyncio.create_task(self._watch_disk())
+
+    async def _start(self) -> None:
+        # As after a reboot, so that no stale socket or pid file stops a service.
+        await disk.remove(*(self.plan.root / name for name in SCRATCH))
+        self.plan.make_folders()
+        if self.walls.enabled:
+            bubblewrap = self.walls.bubblewrap(self.plan)
+            self._holder = await Holder.start(bubblewrap, lambda: self._end("unknown"))
+        self._processes = Processes(self.walls.limits, self._holder.pid if self._holder else None)
+        if self.alive and self.walls.enabled and not self.plan.open_network:
+            await self._open_proxy()
+        self._watch.start(self._processes)
 
     async def close(self) -> None:
         """Returns once every process in it is dead."""
-        self._link.far_end.close()
-        self._link.close("killed")
-        self._proxy.close()
-        if self._disk_watch:
-            self._disk_watch.cancel()
-        if self._process is None:
-            return
-        try:
-            async with asyncio.timeout(0.3 if self.walls.enabled else 5):
-                await self._process.wait()
-        except TimeoutError:
-            with contextlib.suppress(psutil.NoSuchProcess):
-                ours = psutil.Process(self._process.pid)
-                # Not bubblewrap itself, whose own exit is what shows that all inside have died.
-                for first in (self.walls.enabled and ours.children()) or [ours]:
-                    first.kill()
-            await self._process.wait()
+        self._end("killed")
+        self._closing = self._closing or asyncio.create_task(self._kill_everything())
+        await asyncio.shield(self._closing)
 
-    async def spawn(
+    def spawn(
         self,
         command: str,
         *,
@@ -134,13 +131,13 @@ class Sandbox:
         try:
             with Path(os.devnull).open("rb") as nothing:
                 streams = [stdio.fileno()] * 2 if stdio else [nothing.fileno(), pipe.writer]
-                order, answer = await self._spawn(argv, variables or {}, [*streams, pipe.writer])
+                mark, answer = self._spawn(argv, variables or {}, [*streams, pipe.writer])
         finally:
             os.close(pipe.writer)
-        return Command(order, output, pipe, answer, started)
+        return Command(mark, output, pipe, answer, started)
 
     async def finish(self, command: Command, timeout_seconds: float = JOB_SECONDS) -> Outcome:
-        answer = await self._await(command.id, command.answer, timeout_seconds)
+        answer = await self._await(command.mark, command.answer, timeout_seconds)
         command.pipe.finish()
         if answer.error and answer.ending == "exited":
             command.output.add(f"bash: {answer.error}\n".encode())
@@ -154,10 +151,17 @@ class Sandbox:
         return tuple(map(self.redact, self._proxy.refused_since(command.started)))
 
     async def run(self, command: str, timeout_seconds: float = JOB_SECONDS) -> Outcome:
-        return await self.finish(await self.spawn(command), timeout_seconds)
+        return await self.finish(self.spawn(command), timeout_seconds)
 
-    async def kill(self, command: int, ending: Ending = "killed") -> None:
-        await self._link.ask("kill", command=command, ending=ending)
+    async def kill(self, mark: int | None, ending: Ending = "killed") -> None:
+        """Kills all that one command started, even after it exited, or all that any did."""
+        orders = [order for each, order in self._running.items() if mark in (None, each)]
+        for order in orders:
+            order.end(ending)
+        if orders:  # One that was ordered a moment ago has no process to find yet.
+            await asyncio.wait([order.answer for order in orders], timeout=1)
+        if self._processes:
+            await asyncio.to_thread(self._processes.kill, mark)
 
     async def script(
         self,
@@ -173,7 +177,7 @@ class Sandbox:
             given.seek(0)
             argv = ["/bin/sh", "-ec", script, "sh", *arguments]
             streams = [given.fileno(), (stdout or out).fileno(), err.fileno()]
-            answer = await self._await(*await self._spawn(argv, _GIT, streams), timeout_seconds)
+            answer = await self._await(*self._spawn(argv, _GIT, streams), timeout_seconds)
             if answer.exit_code != 0:
                 printed = self.redact(_contents(err, 64 * 1024)).strip()[-2000:]
                 raise ScriptFailed(printed or answer.error or answer.ending, answer.ending)
@@ -184,6 +188,8 @@ class Sandbox:
 
     async def open(self, path: str, flags: int) -> BinaryIO:
         """Open a regular file as a command would, so that no link leads outside."""
+        if path.partition("/")[0] == "~":
+            path = self._environment["HOME"] + path[1:]
         descriptor = await self._descriptor("open", path=path, flags=flags)
         mode = os.fstat(descriptor).st_mode
         if not stat.S_ISREG(mode):
@@ -196,68 +202,71 @@ class Sandbox:
         """A socket that listens on the sandbox's own loopback."""
         return socket.socket(fileno=await self._descriptor("listen", port=port))
 
+    async def _open_proxy(self) -> None:
+        try:
+            listener = await self.listen(PROXY_PORT)
+        except OSError as error:
+            raise cannot_start(f"it cannot be entered: {error.strerror}") from error
+        await self._proxy.serve(listener)
+        for port in self._proxy.loopback_ports:
+            await self._proxy.forward(await self.listen(port), port)
+
     async def _descriptor(self, do: str, **facts: object) -> int:
-        answer = await self._link.ask(do, **facts)
+        answer = await self._order(do, (), **facts).answer if self.alive else _ENDED
         if answer.descriptor < 0:
             raise OSError(0, answer.error)
         return answer.descriptor
 
-    async def _launch(self) -> None:
-        limits = msgspec.json.encode(self.walls.limits).decode()
-        command = self.walls.command(self.plan)
-        with self._link.far_end, self.scratch_file() as errors:
-            self._process = await asyncio.create_subprocess_exec(
-                *command,
-                limits,
-                cwd=self.plan.root / "work",
-                env=self.walls.environment(self.plan),
-                stdin=self._link.far_end.fileno(),
-                stdout=errors,
-                stderr=errors,
-                start_new_session=True,
-            )
-            self._link.far_end.close()
-            if (await self._link.ask("ping")).error:
-                await self._process.wait()
-                raise Problem(_cannot_start(_contents(errors, 1000).strip()))
+    def _order(self, do: str, streams: Sequence[int], **facts: object) -> Order:
+        way_in = [self._holder.pidfd] if self._holder else []
+        namespaces, directory = self.walls.namespaces(self.plan), self.place("work")
+        return Order(
+            [*way_in, *streams], do=do, namespaces=namespaces, directory=directory, **facts
+        )
 
-    async def _spawn(
+    def _spawn(
         self, argv: Sequence[str], variables: Mapping[str, str], streams: Sequence[int]
     ) -> tuple[int, asyncio.Future[Answer]]:
-        order, answer = await self._link.send("spawn", streams, argv=argv, env=variables)
-        self._running.add(order)
-        answer.add_done_callback(lambda _: self._running.discard(order))
-        self._spawned.set()
-        return order, answer
+        assert self._processes
+        mark = self._processes.new_mark()
+        if self._ending:
+            ended = asyncio.get_running_loop().create_future()
+            ended.set_result(msgspec.structs.replace(_ENDED, ending=self._ending))
+            return mark, ended
+        environment = {**self._environment, **variables}
+        limits = self._processes.resource_limits(mark)
+        order = self._order("run", streams, argv=argv, environment=environment, limits=limits)
+        self._running[mark] = order
+        order.answer.add_done_callback(lambda _: self._running.pop(mark))
+        self._watch.wake()
+        return mark, order.answer
 
-    async def _await(self, order: int, answer: asyncio.Future[Answer], seconds: float) -> Answer:
+    async def _await(self, mark: int, answer: asyncio.Future[Answer], seconds: float) -> Answer:
         try:
             await asyncio.wait([answer], timeout=seconds)
         except asyncio.CancelledError:
-            await self.kill(order)
+            await self.kill(mark)
             raise
         if not answer.done():
-            await self.kill(order, "timeout")
+            await self.kill(mark, "timeout")
         return await answer
 
-    async def _watch_disk(self) -> None:
-        """Past the limit, commands die while the folder grows; those that clean up may run."""
-        loop = asyncio.get_running_loop()
-        before, pause = 0, DISK_WATCH_SECONDS
-        while True:
-            # With no command running, only what one left in the background can be writing.
-            with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(self._spawned.wait(), 30 * pause)
-            await asyncio.sleep(pause)
-            if not self._running:
-                self._spawned.clear()
-            started = loop.time()
-            used = await disk.used_bytes(self.plan.root)
-            pause = max(DISK_WATCH_SECONDS, 20 * (loop.time() - started))
-            if used > max(before, self.walls.limits.disk_bytes):
-                await self._link.ask("kill", command=None, ending="disk")
-                used = await disk.used_bytes(self.plan.root)
-            before = used + self.walls.limits.disk_bytes // 100
+    def _end(self, ending: Ending) -> None:
+        self._ending = self._ending or ending
+        for order in self._running.values():
+            order.end(self._ending)
+
+    async def _kill_everything(self) -> None:
+        if self._starting:  # Half built, it would have a process that nothing here can name yet.
+            await asyncio.gather(self._starting, return_exceptions=True)
+        self._proxy.close()
+        self._watch.stop()
+        if self._holder:
+            await self._holder.kill()
+        elif self._processes:
+            await self.kill(None)
+            while await asyncio.to_thread(self._processes.kill, None):
+                await asyncio.sleep(0.002)
 
 
 @contextlib.asynccontextmanager
@@ -273,14 +282,3 @@ async def temporary(walls: Walls, plan: Plan, redact: Redact) -> AsyncIterator[S
 def _contents(file: IO[bytes], most_bytes: int) -> str:
     size = min(os.fstat(file.fileno()).st_size, most_bytes)
     return os.pread(file.fileno(), size, 0).decode(errors="replace")
-
-
-def _cannot_start(printed: str) -> str:
-    if UBUNTU_SWITCH.exists() and UBUNTU_SWITCH.read_text().strip() == "1":
-        remedy = (
-            "Ubuntu limits user namespaces, so give bwrap the AppArmor profile in docs/sandbox.md "
-            "or run `sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0`"
-        )
-    else:
-        remedy = "allow user namespaces on this machine or in this container (docs/sandbox.md)"
-    return f"The sandbox cannot start ({printed}): {remedy}."

@@ -154,15 +154,15 @@ class Ticket:
 
     async def _shell(self, sandbox: Sandbox, job: Job, work: wire.Shell) -> wire.Outcome:
         stdio = self._channels.far_end(job.name)
-        command = await sandbox.spawn(work.command, stdio=stdio, variables=work.variables)
-        job.output, self._commands[job.name] = command.output, (sandbox, command.id)
+        command = sandbox.spawn(work.command, stdio=stdio, variables=work.variables)
+        job.output, self._commands[job.name] = command.output, (sandbox, command.mark)
         job.refused_hosts = lambda: sandbox.refused_hosts(command)
         return await sandbox.finish(command, work.timeout_seconds)
 
     async def _kill(self, name: str) -> None:
         if name in self._commands:
-            sandbox, command = self._commands[name]
-            await sandbox.kill(command)
+            sandbox, mark = self._commands[name]
+            await sandbox.kill(mark)
         elif job := self.jobs.running.get(name):
             job.task.cancel()
             await asyncio.wait([job.task])

@@ -1,5 +1,6 @@
 """Which parts of the machine, beyond the system's own, a sandbox needs in order to build things."""
 
+import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
@@ -38,7 +39,7 @@ def folders(home: Path, environment: Mapping[str, str]) -> list[Path]:
     for entry in map(Path, environment.get("PATH", "").split(":")):
         if entry.is_absolute() and entry.name in ("bin", "sbin", "shims"):
             found += _installation(entry, home)
-    return [path for path in found if path.exists()]
+    return [path for path in found if _is_there(path)]
 
 
 def variables(home: Path, environment: Mapping[str, str]) -> dict[str, str]:
@@ -47,7 +48,7 @@ def variables(home: Path, environment: Mapping[str, str]) -> dict[str, str]:
     return {
         name: place
         for name, place in places.items()
-        if Path(place).is_absolute() and Path(place).exists()
+        if Path(place).is_absolute() and _is_there(Path(place))
     }
 
 
@@ -58,5 +59,10 @@ def _installation(programs: Path, home: Path) -> Iterator[Path]:
         return
     yield from (prefix / name for name in _BESIDE_BIN)
     # ~/.local/share is where applications keep their data.
-    if prefix != home / ".local" and any((prefix / mark).exists() for mark in _PREFIX_MARKS):
+    if prefix != home / ".local" and any(_is_there(prefix / mark) for mark in _PREFIX_MARKS):
         yield from (prefix / name for name in _OF_A_PREFIX)
+
+
+def _is_there(path: Path) -> bool:
+    """Not if it is another user's, as on a PATH that `su` passed on. `Path.exists` would raise."""
+    return os.access(path, os.F_OK)

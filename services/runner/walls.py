@@ -16,7 +16,9 @@ PROXY_PORT = 3128
 # Nothing of the machine's is mounted below this: a worker could put a link in the mount's way.
 _OWN = Path("/ticket")
 _GB = 1024**3
-_INIT = Path(__file__).with_name("init.py")
+# The flags of setns(2), which Python names only from 3.12: mount, cgroup, UTS, IPC, user, PID
+_NAMESPACES = 0x20000 | 0x2000000 | 0x4000000 | 0x8000000 | 0x10000000 | 0x20000000
+_NETWORK_NAMESPACE = 0x40000000
 _PYTHON = Path(sys.executable).resolve()
 _SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/nix/store")
 # Never all of /etc: it holds password hashes, private keys and the secrets of services.
@@ -81,6 +83,10 @@ class Plan:
     hosts: Sequence[str] = ()
     open_network: bool = False
 
+    def make_folders(self) -> None:
+        for name in (*_WRITABLE, "run/postgresql"):
+            (self.root / name).mkdir(parents=True, exist_ok=True)
+
 
 @dataclass(frozen=True)
 class Walls:
@@ -112,15 +118,17 @@ class Walls:
             return _WRITABLE.get(name, name)
         return str(plan.lent.get(name, plan.root / name))
 
-    def command(self, plan: Plan) -> list[str]:
-        """What starts the sandbox's first process. Makes the folders that it needs."""
-        for name in (*_WRITABLE, "run/postgresql"):
-            (plan.root / name).mkdir(parents=True, exist_ok=True)
+    def namespaces(self, plan: Plan) -> int:
+        """Those that are the sandbox's own, which every command enters."""
         if not self.enabled:
-            return [str(_PYTHON), "-IS", str(_INIT)]
+            return 0
+        return _NAMESPACES if plan.open_network else _NAMESPACES | _NETWORK_NAMESPACE
+
+    def bubblewrap(self, plan: Plan) -> list[str]:
+        """The command that builds the walls, but for the process that is to hold them."""
         arguments = [_bubblewrap(), "--unshare-all", "--unshare-user", "--cap-drop", "ALL"]
         arguments += ["--uid", "1000", "--gid", "1000", "--hostname", "sandbox"]
-        arguments += ["--as-pid-1", "--die-with-parent", "--new-session"]
+        arguments += ["--as-pid-1", "--new-session"]
         arguments += ["--proc", "/proc", "--dev", "/dev", "--symlink", "/run", "/var/run"]
         for name, inside in _WRITABLE.items():
             arguments += ["--bind", str(plan.root / name), inside]
@@ -129,8 +137,7 @@ class Walls:
             arguments += ["--share-net", *_read_only(_in_etc(_ETC_FOR_SETUP))]
         for inside, outside in plan.lent.items():
             arguments += ["--ro-bind", str(outside), inside]
-        arguments += ["--remount-ro", "/dev", "--remount-ro", "/", "--chdir", _WRITABLE["work"]]
-        return [*arguments, str(_PYTHON), "-IS", "/init"]
+        return [*arguments, "--remount-ro", "/dev", "--chdir", "/"]
 
     def environment(self, plan: Plan) -> dict[str, str]:
         home = self.place(plan, "home")
@@ -160,7 +167,7 @@ class Walls:
 
     @cached_property
     def _shared(self) -> list[str]:
-        arguments = ["--ro-bind", str(_INIT), "/init"]
+        arguments = []
         system = [path for path in map(Path, _SYSTEM) if path.exists()]
         for path in system:
             if path.is_symlink():

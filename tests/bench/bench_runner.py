@@ -5,7 +5,10 @@ import itertools
 import subprocess
 import tempfile
 from collections import defaultdict
+from contextlib import suppress
 from pathlib import Path
+
+import psutil
 
 from tests.bench.report import Report, seconds_for
 from tests.runner.rig import rig
@@ -27,6 +30,13 @@ def make_forge(path, files):
     subprocess.run(command, input="".join(stream).encode(), check=True)
 
 
+def is_working(process):
+    """All but the holder of a sandbox."""
+    with suppress(psutil.NoSuchProcess):
+        return process.name() != "cat"
+    return True
+
+
 async def measure(report, folder, files):
     make_forge(folder / "forge", files)
     names, times = (f"T-{number}" for number in itertools.count()), defaultdict(list)
@@ -38,9 +48,13 @@ async def measure(report, folder, files):
             await asyncio.to_thread(git, at.forge, *tree)
 
         async def at_rest(*workers):
-            """With no sandbox left, the next spare directory is made."""
+            """With no command left, the next spare directory is made."""
             await asyncio.gather(*(worker.stop() for worker in workers))
-            await at.system.until(lambda: not runner.child("bwrap"), 600)
+            launcher, quiet = runner.child("launcher.py"), 0
+            while quiet < 3:
+                await asyncio.sleep(0.1)
+                is_busy = any(map(is_working, launcher.children()))
+                quiet = 0 if is_busy else quiet + 1
 
         with started(at.system.config_path, "serve", "runner") as runner:
             first = at.worker(next(names))

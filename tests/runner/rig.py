@@ -2,7 +2,8 @@
 
 import itertools
 import uuid
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
+from pathlib import Path
 
 import psutil
 
@@ -109,3 +110,15 @@ def living(mark):
     """Processes on this machine that have `mark` as an argument."""
     processes = psutil.process_iter(["cmdline"])
     return [each for each in processes if mark in (each.info["cmdline"] or ())]
+
+
+def holder_of(process):
+    """The first process of its sandbox."""
+    namespace = Path(f"/proc/{process.pid}/ns/pid")
+    holders = (each for each in psutil.Process().children(True) if each.pid != process.pid)
+    return next(each for each in holders if _is_in(each, namespace) and each.name() == "cat")
+
+
+def _is_in(process, namespace):
+    with suppress(OSError):
+        return namespace.samefile(f"/proc/{process.pid}/ns/pid")

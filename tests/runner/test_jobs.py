@@ -6,7 +6,7 @@ import pytest
 from contracts import runner as wire
 from services.runtime.connection import connected
 from services.runtime.hands import RunnerOffline, RunnerRefused
-from tests.runner.rig import Worker, living, rig, unique_seconds
+from tests.runner.rig import Worker, holder_of, living, rig, unique_seconds
 from tests.support.processes import started
 
 UNTIL_GO = "until [ -e /tmp/go ]; do sleep 0.02; done"
@@ -107,11 +107,25 @@ async def test_a_stop_needs_no_help_from_inside_the_sandbox(tmp_path):
         worker = await at.prepared()
         await worker.shell("nap", f"sleep {seconds}", wait_seconds=0)
         (nap,) = await at.system.until(lambda: living(seconds))
-        first = nap.parent()
-        assert "/init" in first.cmdline()
-        first.suspend()
+        holder_of(nap).suspend()
         await worker.stop()
         assert not living(seconds)
+
+
+async def test_an_idle_sandbox_is_one_process_that_outlasts_the_launcher(tmp_path):
+    seconds = unique_seconds()
+    async with rig(tmp_path) as at:
+        worker = await at.prepared()
+        number = await worker.output(f"sleep {seconds} & echo $!")
+        (nap,) = await at.system.until(lambda: living(seconds))
+        holder = holder_of(nap)
+        await at.system.until(lambda: holder.parent().name() != "bwrap")
+        launcher = holder.parent()
+        launcher.kill()
+        await at.system.until(lambda: launcher.status() == psutil.STATUS_ZOMBIE)
+        await worker.output(f"kill {number}; touch /tmp/kept")
+        await at.system.until(lambda: not holder.children())  # Not even a zombie
+        assert holder.is_running() and await worker.output("ls /tmp") == "kept"
 
 
 @pytest.mark.parametrize("step", ["setup", "verify"])
@@ -162,6 +176,7 @@ async def test_memory_processes_and_disk_are_limited(tmp_path):
         assert (await worker.run(hog)).ending == "memory"
         forks = "for n in $(seq 60); do sleep 999 & done; wait"
         assert (await worker.run(forks)).ending == "processes"
+        assert not (await worker.run(f"ulimit -x 0; {forks}")).passed  # Without its mark
         assert not (await worker.run("head -c 20M /dev/zero > /tmp/one")).passed
         filling = "while :; do head -c 1M /dev/zero > $(mktemp); sleep 0.1; done"
         assert (await worker.run(filling)).ending == "disk"

@@ -3,7 +3,6 @@
 import asyncio
 import shlex
 import shutil
-from pathlib import Path
 from urllib.parse import urlsplit
 
 import pytest
@@ -135,6 +134,20 @@ async def test_planted_hooks_config_and_links_run_and_read_nothing_outside(tmp_p
     assert (outside.read_text(), escaped.exists()) == (DECOY, False)
 
 
+async def test_a_command_has_no_privilege_and_inherits_only_its_streams(tmp_path):
+    async with rig(tmp_path) as at:
+        worker = await at.prepared()
+        status = await worker.output("grep -E '^(Cap|NoNew|Sig[BI])' /proc/self/status")
+        flags = {name: int(value, 16) for name, value in map(str.split, status.splitlines())}
+        flags["SigIgn:"] &= 2**31 - 1  # The C library keeps the next two signals for itself.
+        assert {name for name, value in flags.items() if value} == {"NoNewPrivs:"}
+        assert await worker.output("ls /proc/$$/fd; id -u; hostname") == "0\n1\n2\n1000\nsandbox"
+        for path in ("/proc/1/environ", "/proc/1/fd/0", "/proc/self/environ", "/proc/self/fd/0"):
+            assert isinstance(await worker.read(path), wire.FileProblem)
+        await worker.write("home", "~/note", "mine")
+        assert await worker.output("cat ~/note") == "mine"
+
+
 async def test_promise_9_a_worker_can_change_only_its_own_branch(tmp_path):
     async with rig(tmp_path) as at:
         worker = await at.prepared()
@@ -175,7 +188,7 @@ async def test_promise_10_checks_see_the_commit_and_nothing_else_of_the_workers(
 async def test_without_walls_nothing_runs_unless_the_owner_says_so(tmp_path, monkeypatch):
     settings = Settings(state_dir=str(tmp_path / "state"))
     await check_walls(settings)
-    programs = tmp_path / "bin"
+    programs, real = tmp_path / "bin", shutil.which("bwrap")
     programs.mkdir()
     for name in ("git", "sh", "rm", "grep"):
         (programs / name).symlink_to(shutil.which(name))
@@ -188,13 +201,14 @@ async def test_without_walls_nothing_runs_unless_the_owner_says_so(tmp_path, mon
     with pytest.raises(Problem, match=r"uid map: Permission denied.*user namespaces"):
         await check_walls(settings)
     switch = plant(tmp_path / "switch", "1\n")
-    monkeypatch.setattr("services.runner.sandbox.UBUNTU_SWITCH", switch)
+    monkeypatch.setattr("services.runner.holder.UBUNTU_SWITCH", switch)
     with pytest.raises(Problem, match="AppArmor"):
         await check_walls(settings)
 
-    init = Path(toolchains.__file__).with_name("init.py")
-    program(programs / "bwrap", f'while [ $# -gt 4 ]; do shift; done; exec "$1" "$2" {init} "$4"')
-    with pytest.raises(Problem, match=r"no walls.*state directory.*ports.*processes"):
+    leak = f"--ro-bind {tmp_path} {tmp_path}"
+    leaking = f'for w; do shift; [ "$w" != --chdir ] || set -- "$@" {leak}; set -- "$@" "$w"; done'
+    program(programs / "bwrap", f'{leaking}; exec {real} "$@"')
+    with pytest.raises(Problem, match=r"no walls.*state directory"):
         await check_walls(settings)
 
 

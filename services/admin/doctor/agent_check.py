@@ -17,7 +17,7 @@ async def in_an_empty_sandbox(settings: Settings, repo: Repo) -> str:
     ours, theirs = socket.socketpair()
     async with empty_sandbox(settings) as sandbox:
         with theirs:
-            running = await sandbox.spawn(command, stdio=theirs, variables=variables)
+            running = sandbox.spawn(command, stdio=theirs, variables=variables)
         streams = await asyncio.open_connection(sock=ours)
         try:
             return await check.greet(

@@ -1,0 +1,105 @@
+"""The first process of a sandbox, and all that runs in an idle one: `cat`, reading a socket.
+
+It keeps alive the namespaces that bubblewrap made, and the launcher enters them through it. When
+the runner closes the socket or dies, it exits, and the kernel kills everything in the sandbox.
+"""
+
+import asyncio
+import os
+import signal
+import socket
+import struct
+import tempfile
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from contracts.problems import Problem
+from services.runner.link import Order
+
+UBUNTU_SWITCH = Path("/proc/sys/kernel/apparmor_restrict_unprivileged_userns")
+# The kernel lets nobody trace a program that they cannot read, so it runs from such a copy.
+_UNREADABLE_COPY = ("--perms", "0111", "--file", "3", "/holder/cat")
+# With that signal ignored, the kernel reaps the orphans that come to it.
+_HOLD = ("/bin/bash", "--norc", "-c", "trap '' CHLD; exec /holder/cat 2>/dev/null")
+_CREDENTIALS = struct.Struct("iII")
+
+
+class Holder:
+    def __init__(self, line: socket.socket, pid: int, on_end: Callable[[], None]) -> None:
+        self._line = line
+        self.pid = pid
+        self.pidfd = os.pidfd_open(pid)
+        asyncio.get_running_loop().add_reader(line.fileno(), self._hang_up, on_end)
+
+    @classmethod
+    async def start(cls, bubblewrap: Sequence[str], on_end: Callable[[], None]) -> "Holder":
+        """`on_end` is called if it ends before it is killed."""
+        line, far_end = socket.socketpair()
+        line.setsockopt(socket.SOL_SOCKET, socket.SO_PASSCRED, 1)
+        line.send(b".")  # Its echo shows that the walls stand, and carries the holder's number.
+        argv = [*bubblewrap, *_UNREADABLE_COPY, "--remount-ro", "/", *_HOLD]
+        with far_end, tempfile.TemporaryFile() as errors, Path("/bin/cat").open("rb") as cat:
+            streams = [far_end.fileno(), far_end.fileno(), errors.fileno(), cat.fileno()]
+            building = Order(
+                streams, do="run", namespaces=0, directory="/", argv=argv, environment={}, limits=()
+            )
+            far_end.close()
+            try:
+                if pid := await _sender(line):
+                    return cls(line, pid, on_end)
+                answer = await building.answer
+                errors.seek(0)
+                printed = errors.read(1000).decode(errors="replace").strip()
+                raise cannot_start(printed or answer.error or answer.ending)
+            except BaseException:
+                line.close()
+                raise
+            finally:
+                building.end("killed")  # Bubblewrap's own process would only wait.
+
+    async def kill(self) -> None:
+        """Returns once every process in the sandbox is dead."""
+        self._hang_up(lambda: None)
+        with suppress(ProcessLookupError):
+            signal.pidfd_send_signal(self.pidfd, signal.SIGKILL)
+        try:
+            await _readable(self.pidfd)
+        finally:
+            os.close(self.pidfd)
+
+    def _hang_up(self, then: Callable[[], None]) -> None:
+        if self._line.fileno() >= 0:
+            asyncio.get_running_loop().remove_reader(self._line.fileno())
+            self._line.close()
+            then()
+
+
+def cannot_start(cause: str) -> Problem:
+    if UBUNTU_SWITCH.exists() and UBUNTU_SWITCH.read_text().strip() == "1":
+        remedy = (
+            "Ubuntu limits user namespaces, so give bwrap the AppArmor profile in docs/sandbox.md "
+            "or run `sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0`"
+        )
+    else:
+        remedy = "allow user namespaces on this machine or in this container (docs/sandbox.md)"
+    return Problem(f"The sandbox cannot start ({cause}): {remedy}.")
+
+
+async def _sender(line: socket.socket) -> int | None:
+    """The process that writes the next byte, unless the other end closes first."""
+    await _readable(line.fileno())
+    with suppress(ConnectionResetError):
+        echo, ancillary, _, _ = line.recvmsg(1, socket.CMSG_SPACE(_CREDENTIALS.size))
+        if echo:
+            return int(_CREDENTIALS.unpack(ancillary[0][2])[0])
+    return None
+
+
+async def _readable(descriptor: int) -> None:
+    loop, ready = asyncio.get_running_loop(), asyncio.Event()
+    loop.add_reader(descriptor, ready.set)
+    try:
+        await ready.wait()
+    finally:
+        loop.remove_reader(descriptor)

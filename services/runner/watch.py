@@ -1,0 +1,72 @@
+"""Holds a sandbox to its limits on memory, processes and disk. Sleeps while it is empty."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Sized
+from contextlib import suppress
+from pathlib import Path
+
+from contracts.runner import Ending
+from services.runner import disk
+from services.runner.processes import Processes
+
+_PROCESS_SECONDS = 0.25
+_DISK_SECONDS = 2.0
+
+
+class Watch:
+    def __init__(
+        self,
+        root: Callable[[], Path],
+        disk_bytes: int,
+        commands: Sized,
+        kill: Callable[[int | None, Ending], Awaitable[None]],
+    ) -> None:
+        self._root = root
+        self._disk_bytes = disk_bytes
+        self._commands = commands  # Those that are running
+        self._kill = kill
+        self._inhabited = asyncio.Event()
+        self._written = asyncio.Event()
+        self._tasks: list[asyncio.Task[None]] = []
+
+    def start(self, processes: Processes) -> None:
+        watches = (self._watch_processes(processes), self._watch_disk())
+        self._tasks = [asyncio.create_task(each) for each in watches]
+
+    def wake(self) -> None:
+        self._inhabited.set()
+        self._written.set()
+
+    def stop(self) -> None:
+        for task in self._tasks:
+            task.cancel()
+
+    async def _watch_processes(self, processes: Processes) -> None:
+        while await self._inhabited.wait():
+            await asyncio.sleep(_PROCESS_SECONDS)
+            self._inhabited.clear()
+            found = await asyncio.to_thread(processes.by_mark)
+            if found or self._commands:
+                self._inhabited.set()
+            if found and (excess := await asyncio.to_thread(processes.excess, found)):
+                await self._kill(*excess)
+
+    async def _watch_disk(self) -> None:
+        """Past the limit, commands die while the folder grows; those that clean up may run."""
+        loop = asyncio.get_running_loop()
+        tolerated, pause = 0, _DISK_SECONDS
+        while True:
+            # With no command running, only what one left in the background can be writing.
+            patience = 30 * pause if self._inhabited.is_set() else None
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._written.wait(), patience)
+            await asyncio.sleep(pause)
+            if not self._commands:
+                self._written.clear()
+            started = loop.time()
+            used = await disk.used_bytes(self._root())
+            pause = max(_DISK_SECONDS, 20 * (loop.time() - started))
+            if used > max(tolerated, self._disk_bytes):
+                await self._kill(None, "disk")
+                used = await disk.used_bytes(self._root())
+            tolerated = used + self._disk_bytes // 100
