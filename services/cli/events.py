@@ -64,7 +64,7 @@ async def _line(seq: int, event: AnyEvent, texts: Texts | None) -> object:
     facts, text = _gist(event)
     gist = ": ".join(filter(None, (facts, await texts.get(text))))
     when = time.strftime("%Y-%m-%d %H:%M:%S", time.gmtime(event.time))
-    return f"{seq:>6}  {when}Z  {event.id:<24}  {event.kind:<14}  {first_words(gist, 100)}"
+    return f"{seq:>6}  {when}Z  {event.id:<24}  {event.kind:<14}  {first_words(gist, 100)}".rstrip()
 
 
 def _gist(event: AnyEvent) -> tuple[str, str]:

@@ -71,7 +71,7 @@ async def erase(
         if expired and days:
             doomed = await erasing.older_than(connection, settings, days)
         else:
-            doomed = await erasing.quotes_of(connection, settings, message)
+            doomed = await erasing.quotes_of(connection, settings, message.strip())
         of_tickets = ", ".join(doomed.tickets)
         what = f"{len(doomed.texts):,} texts and files"
         what += f", with parts of the transcripts of {of_tickets}" if of_tickets else ""

@@ -48,7 +48,7 @@ async def sql(
     columns, rows = pages[0].columns, [row for page in pages for row in page.rows]
     if output:
         exporting.write(output, pages)
-        print_note(f"Wrote {len(rows):,} rows to {output}.")
+        print_note(f"Wrote {len(rows):,} {'row' if len(rows) == 1 else 'rows'} to {output}.")
     elif json:
         exporting.as_json_array(pages, sys.stdout)
     elif csv:
