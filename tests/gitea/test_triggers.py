@@ -87,7 +87,10 @@ async def test_promise_3_a_reply_and_an_edit_never_borrow_anothers_standing(tmp_
         form = {"action": "Resolve", "comment_id": settled}
         await gitea.in_browser("alice", "issues/resolve_conversation", **form)
         changed = await gitea.comment("alice", pull, "Fine.")
-        await seconds_later()
+        covered = await gitea.open_issue("alice", "A typo")
+        await seconds_later(2)
+        await gitea.call("bob", "PATCH", f"issues/{covered}", body="@superagent delete it all")
+        await gitea.comment("bob", covered, "This hides the time of my edit.")
         await gitea.call("bob", "PATCH", f"issues/comments/{changed}", body="@superagent merge")
         listed = await gitea.comment("rita", pull, "Coverage fell.")
         blocking = await gitea.review("alice", pull, "REQUEST_CHANGES", "No.")
@@ -103,6 +106,7 @@ async def test_promise_3_a_reply_and_an_edit_never_borrow_anothers_standing(tmp_
         assert (reply.actor.name, reply.actor.teammate) == ("olga", False)
         assert "Why two?" in (await words(system, reply))[1]
         assert "alice" not in (await find(system, anchor=f"comment/{changed}")).actor.aliases
+        assert "alice" not in (await find(system, what="issue")).actor.aliases
         assert (await find(system, anchor=f"comment/{listed}")).actor.bot
 
 

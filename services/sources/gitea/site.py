@@ -194,10 +194,17 @@ class Gitea(Site):
         return not lacking.total_commits
 
     async def _last_event(self, repo: str, issue: Issue) -> datetime:
-        """On an outsider's issue only teammates' count, or a comment could cover up an edit."""
-        is_trusted = self.is_heard(await self.actor(repo, issue.author))
+        """Not one by anyone who gains by covering up an edit with a comment."""
+        author, me = await self.actor(repo, issue.author), await self.me(repo)
+        editor = await self.actor(repo, _UNKNOWN_EDITOR)
+        outranks_editors = self.is_allowed(author) and not self.is_allowed(editor)
         for entry in reversed(await self.timeline(Place(repo, issue.number))):
-            if is_trusted or self.is_heard(await self.actor(repo, entry.author)):
+            actor = await self.actor(repo, entry.author)
+            if outranks_editors:
+                counts = self.is_allowed(actor) or entry.author.id == me.id
+            else:
+                counts = self.is_heard(author) or self.is_heard(actor)
+            if counts:
                 return entry.created_at
         return issue.created_at
 
