@@ -68,7 +68,7 @@ async def test_only_what_is_signed_fresh_and_well_formed_is_taken(tmp_path):
             (400, b"text=hello", {}),
             (400, b'{"text": "\xff"}', {}),
             (400, {"message": "no text"}, {}),
-            (400, {"text": " "}, {}),
+            (400, {"text": " \u200b"}, {}),
             (400, good | {"link": "not a link"}, {}),
             (400, good | {"thread": "t" * 300}, {}),
         ]
@@ -76,13 +76,13 @@ async def test_only_what_is_signed_fresh_and_well_formed_is_taken(tmp_path):
             answer = await send(system, body, **how)
             assert (answer.status_code, list(answer.json())) == (status, ["error"]), (body, how)
 
-        hidden = {"text": "in <module>\U000e0041 x", "thread": "t", "level": 3}
+        hidden = {"text": "in <module>\U000e0041 x", "thread": "t", "level": 3, "actor": "A\nB"}
         rotated = signed(json.dumps(hidden).encode(), "m1")
         rotated["Webhook-Signature"] = f"v1,b2xk {rotated['Webhook-Signature']}"
         assert (await send(system, hidden, headers=rotated)).status_code == 200
         await send(system, '\ufeff{"text": "坏了",\r\n"thread": "t"}'.encode(), "m2")
         first, last = await system.until(lambda: system.of(Trigger)[1:] and system.of(Trigger))
-        assert await system.texts.get(first.text) == "in <module> x"
+        assert await system.texts.get(first.text) == "in <module> x" and first.actor.name == "A B"
         assert (await system.texts.get(last.text), last.language) == ("坏了", "zh")
 
 

@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from contracts.excerpts import code_block
 from services.sources.feishu.messages import Json, Message
-from services.sources.forges.markdown import without_invisibles
+from services.sources.invisibles import without_invisibles
 
 EVERYONE = "all"
 _MENTION_KEY = re.compile(r"@_(?:user_\d+|all)")

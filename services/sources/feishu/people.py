@@ -8,7 +8,7 @@ from contracts.triggers import Actor
 from services.sources.feishu.api import Denied
 from services.sources.feishu.app import App
 from services.sources.feishu.messages import Message
-from services.sources.forges.markdown import without_invisibles
+from services.sources.invisibles import plain_name
 from services.sources.protocol import Intake
 
 _MEMBERSHIP_SECONDS = 60
@@ -56,8 +56,7 @@ class People:
             with suppress(Denied):
                 await self._fetch_members(message.chat)
             self._names.setdefault(person, "")
-        name = message.sender_name or self._names.get(person) or person
-        return " ".join(without_invisibles(name).split())
+        return plain_name(message.sender_name or self._names.get(person) or person)
 
     async def allowing_chats(self, person: str, *, asking: bool) -> tuple[str, ...]:
         """The chats in `allow` that a colleague is in. A request never fails on a stale list."""

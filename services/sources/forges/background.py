@@ -12,12 +12,12 @@ from msgspec.structs import replace
 
 from contracts.triggers import Trigger
 from prompts import render
-from services.sources.forges import markdown
 from services.sources.forges.deliveries import Kind
 from services.sources.forges.places import Place
 from services.sources.forges.shapes import Issue, User, Written
 from services.sources.forges.site import Site
 from services.sources.forges.words import shown
+from services.sources.invisibles import without_invisibles
 
 RECENT_COMMENTS = 30
 ISSUE_CHARACTERS = 20_000
@@ -53,7 +53,7 @@ class Background:
             "forge/background",
             issue=issue,
             pull=self.request.pull,
-            title=markdown.without_invisibles(title),
+            title=without_invisibles(title),
             body=None
             if is_changed
             else ""

@@ -8,7 +8,7 @@ from contracts.state import State
 from contracts.tickets import Ticket
 from contracts.triggers import Actor
 from prompts import render
-from services.sources.forges import checks, markdown
+from services.sources.forges import checks
 from services.sources.forges.checks import Check
 from services.sources.forges.conversation import Conversation, first_contact, rules_read
 from services.sources.forges.deliveries import Checked, Moved
@@ -16,6 +16,7 @@ from services.sources.forges.places import Place, as_pull
 from services.sources.forges.shapes import PullRequest
 from services.sources.forges.site import Site, patiently
 from services.sources.forges.words import shown
+from services.sources.invisibles import without_invisibles
 from services.sources.protocol import Incoming
 
 FAILURES_TOLD = 5
@@ -117,5 +118,5 @@ async def _failures(
             log=log and code_block(checks.excerpt(log)),
         )
         trigger = talk.trigger(name, _FORGE, verdict="failed", link=check.url, **facts)
-        found.append(Incoming(trigger, markdown.without_invisibles(text)))
+        found.append(Incoming(trigger, without_invisibles(text)))
     return found

@@ -8,8 +8,8 @@ from typing import Literal
 from msgspec import Struct
 
 from services.runtime.redaction import redact
-from services.sources.forges.markdown import without_invisibles
 from services.sources.forges.shapes import LONG_AGO
+from services.sources.invisibles import without_invisibles
 
 Outcome = Literal["passed", "failed", "running", "cancelled", "skipped"]
 

@@ -6,15 +6,13 @@ from typing import Any
 
 from contracts import ids
 from contracts.state import State
-from contracts.triggers import Actor, Pull, Trigger, What
+from contracts.triggers import MAX_FILES, Actor, Pull, Trigger, What
 from prompts import render
 from services.sources.forges.background import Background, Part
 from services.sources.forges.places import Place, as_pull, is_pull_page
 from services.sources.forges.shapes import Edit, Issue, User
 from services.sources.forges.site import Site
 from services.sources.protocol import File, Incoming, Intake
-
-MAX_IMAGES = 10
 
 
 def rules_read(state: State, what: What, source: str, repo: str) -> bool:
@@ -102,7 +100,7 @@ class Conversation:
     async def _images(self, parts: Sequence[Part]) -> tuple[tuple[File, ...], str]:
         found: list[File | str] = []
         for kind, written in parts:
-            if len(found) < MAX_IMAGES:
+            if len(found) < MAX_FILES:
                 found += await self.site.images(self.place, kind, written)
         missing = [each for each in found if isinstance(each, str)]
         note = render("forge/missing_images", addresses=missing) if missing else ""

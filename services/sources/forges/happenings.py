@@ -2,11 +2,11 @@
 
 from contracts.triggers import What
 from prompts import render
-from services.sources.forges import markdown
 from services.sources.forges.conversation import Conversation
 from services.sources.forges.deliveries import Happened
 from services.sources.forges.messages import read_ready
 from services.sources.forges.site import patiently
+from services.sources.invisibles import without_invisibles
 from services.sources.protocol import Incoming
 
 
@@ -36,7 +36,7 @@ async def read_happened(talk: Conversation, happened: Happened) -> list[Incoming
     )
     # The issue's words may be an outsider's, so they travel as context, and command nothing.
     is_trusted = site.is_heard(await site.actor(talk.repo, issue.author))
-    title = markdown.without_invisibles(issue.title) if is_trusted else ""
+    title = without_invisibles(issue.title) if is_trusted else ""
     text = render("forge/assignment", action=action, place=talk.place, pull=pull, title=title)
     return [await talk.incoming(trigger, happened.at, [], text=text, prose="")]
 

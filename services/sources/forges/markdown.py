@@ -11,6 +11,8 @@ from markdown_it.common.html_re import HTML_OPEN_CLOSE_TAG_RE
 from markdown_it.common.utils import normalizeReference
 from markdown_it.token import Token
 
+from services.sources.invisibles import without_invisibles
+
 _PARSER = MarkdownIt("commonmark", {"inline_definitions": True}).enable("table")
 _PARSER.render("a")  # It compiles its rules at first use, which two threads must not do at once.
 
@@ -26,12 +28,6 @@ _Links = dict[str, str]
 """The addresses that reference-style links and images stand for, by label."""
 _WORD_JOINER = "\u2060"
 
-# Joiners stay where they shape an emoji or a script: one at a time, after a visible character.
-_INVISIBLE = re.compile(
-    "[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\xad\u034f\u061c\u115f\u1160\u180e\u200b\u200e\u200f"
-    "\u202a-\u202e\u2060-\u206f\u3164\ufe00-\ufe0d\ufeff\uffa0\ufff9-\ufffb"
-    "\U000e0000-\U000e0fff]|(?<![^\x00-\x7f])[\u200c\u200d]|[\u200c\u200d\ufe0e\ufe0f]{3,}"
-)
 _CODE_SPAN = r"(?<!`)(?P<ticks>`++)(?s:.+?)(?<!`)(?P=ticks)(?!`)"
 _LABEL = r"(?:\\.|[^\[\]\\]|\[[^\[\]]*+\])*+"
 _ADDRESS = r"(?:<[^<>\n]*+>|(?:\\.|[^\s()]|\((?:[^\s()]|\([^\s()]*+\))*+\))++)"
@@ -109,10 +105,6 @@ def closed(markdown: str) -> str:
 def image_addresses(markdown: str) -> list[str]:
     """Takes HTML too, which is Markdown."""
     return list(dict.fromkeys(_Page(_PARSER.render(markdown)).addresses["img"]))
-
-
-def without_invisibles(text: str) -> str:
-    return _INVISIBLE.sub("", text)
 
 
 def visible(markdown: str) -> str:

@@ -10,6 +10,7 @@ from services.sources.forges.deliveries import Kind, Said, Withdrawn
 from services.sources.forges.places import is_pull_page
 from services.sources.forges.shapes import Edit, Issue, Written
 from services.sources.forges.words import words_of
+from services.sources.invisibles import without_invisibles
 from services.sources.protocol import Incoming
 
 
@@ -111,7 +112,7 @@ async def _read(
     whom = addressed(await talk.handle(), prose)
     what: What = "edit" if about else "message"
     if isinstance(written, Issue):
-        title = markdown.without_invisibles(written.title)
+        title = without_invisibles(written.title)
         text, prose = f"{title}\n\n{text}".strip(), f"{title}\n\n{prose}".strip()
         whom = "agent" if addressed(await talk.handle(), prose) == "agent" else whom
         if not about:

@@ -6,13 +6,13 @@ from typing import NamedTuple
 from contracts.excerpts import code_block
 from prompts import render
 from services.runtime.redaction import redact
-from services.sources.forges import markdown
 from services.sources.forges.background import Part
 from services.sources.forges.conversation import Conversation
 from services.sources.forges.deliveries import Reviewed
 from services.sources.forges.messages import addressed, take_as_first
 from services.sources.forges.shapes import Edit, InlineComment, Review
 from services.sources.forges.words import shown, words_of
+from services.sources.invisibles import without_invisibles
 from services.sources.protocol import Incoming
 
 HUNK_LINES = 6
@@ -130,7 +130,7 @@ async def _surroundings(
 
 def _end_of(hunk: str) -> str:
     """A hunk ends at the line in question, and may begin thousands of lines before it."""
-    lines = redact(markdown.without_invisibles(hunk)).splitlines()[-HUNK_LINES:]
+    lines = redact(without_invisibles(hunk)).splitlines()[-HUNK_LINES:]
     return code_block("\n".join(line[:HUNK_LINE_CHARACTERS] for line in lines), "diff")
 
 

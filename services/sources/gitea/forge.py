@@ -38,7 +38,7 @@ class GiteaForge(HostedForge[Gitea]):
         """Gitea cannot list by branch, and its look-up by branch gives any one of several."""
         api, name = self._api, repo.name
         own = {"poster": (await self._site.me(name)).login}
-        found = await listed(api, name, "pulls", list[GiteaPull], counts=True, state="open", **own)
+        found = await listed(api, name, "pulls", list[GiteaPull], state="open", **own)
         if pull := self._latest_of(repo, branch, [each.plain() for each in found]):
             return pull
         recent = {"state": "closed", "sort": "recentupdate", "limit": _RECENTLY_CLOSED}

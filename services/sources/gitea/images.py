@@ -4,8 +4,8 @@ from uuid import UUID
 
 from msgspec import Struct
 
+from contracts.triggers import MAX_FILES
 from services.sources.forges.api import Api, Denied
-from services.sources.forges.conversation import MAX_IMAGES
 from services.sources.forges.deliveries import Kind
 from services.sources.forges.downloads import fetch_image
 from services.sources.forges.places import Place
@@ -33,7 +33,7 @@ async def images(
     except Denied:
         return []
     found: list[File | str] = []
-    for asset in [each for each in assets if each.name.lower().endswith(_SUFFIXES)][:MAX_IMAGES]:
+    for asset in [each for each in assets if each.name.lower().endswith(_SUFFIXES)][:MAX_FILES]:
         # The name tells the worker whose it is, since it may come with someone else's request.
         name = f"from-{written.author.login}-{asset.uuid.hex[:8]}"
         address = f"{web_url}/attachments/{asset.uuid}"

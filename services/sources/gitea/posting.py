@@ -61,7 +61,7 @@ class Poster:
         place, moment = await self._with_comments(place), datetime.fromtimestamp(int(since), UTC)
         if place.commit:
             query = {"state": "all", "created_by": me.login, "since": moment.isoformat()}
-            issues = await listed(site.api, place.repo, "issues", list[Issue], counts=True, **query)
+            issues = await listed(site.api, place.repo, "issues", list[Issue], **query)
             return [
                 f"issue/{each.number}" for each in issues if posts.is_copy(each, message, me.id)
             ]

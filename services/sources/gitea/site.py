@@ -132,7 +132,7 @@ class Gitea(Site):
 
     async def comments(self, place: Place, **query: str) -> list[Comment]:
         path = f"issues/{place.number}/comments"
-        return await listed(self.api, place.repo, path, list[Comment], counts=True, **query)
+        return await listed(self.api, place.repo, path, list[Comment], **query)
 
     async def all_reviews(self, place: Place) -> Reviews:
         return await read_reviews(self.api, place, await self.timeline(place))

@@ -5,8 +5,8 @@ from urllib.parse import urlsplit
 
 from msgspec import Struct
 
+from contracts.triggers import MAX_FILES
 from services.sources.forges.api import Api, Denied
-from services.sources.forges.conversation import MAX_IMAGES
 from services.sources.forges.deliveries import Kind, api_path
 from services.sources.forges.downloads import fetch_image, fetch_log_end
 from services.sources.forges.places import Place
@@ -48,7 +48,7 @@ async def images(
     whose = f"from-{written.author.login}"
     return [
         (name in signed and await fetch_image(api, f"{whose}-{name[:8]}", signed[name])) or address
-        for name, address in list(wanted.items())[:MAX_IMAGES]
+        for name, address in list(wanted.items())[:MAX_FILES]
     ]
 
 

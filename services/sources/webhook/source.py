@@ -16,7 +16,7 @@ from contracts import ids
 from contracts.triggers import Actor, Trigger
 from services.runtime.config import Config
 from services.sources import policy
-from services.sources.forges.markdown import without_invisibles
+from services.sources.invisibles import plain_name, without_invisibles
 from services.sources.protocol import (
     Finding,
     Hook,
@@ -79,7 +79,8 @@ class WebhookSource(Source):
         body = msgspec.json.decode(hook.body.decode("utf-8-sig"), type=Body)
         if body.type == REPLY_TYPE:  # Our own, come back through a relay.
             return HookReply(200)
-        if not body.text.strip():
+        text = without_invisibles(body.text)
+        if not text.strip():
             return _refusal(400, "`text` is empty.")
         trigger = Trigger(
             id=ids.trigger_id(self.name, message_id),
@@ -88,17 +89,17 @@ class WebhookSource(Source):
             thread=ids.thread_id(self.name, quote(str(body.thread or message_id))),
             audience="group",
             repo=settings.repo_in(self._config.settings),
-            actor=Actor(id=self.name, name=without_invisibles(body.actor or self.name)),
+            actor=Actor(id=self.name, name=plain_name(body.actor or "") or self.name),
             link=body.link or "",
         )
-        await intake.store(trigger.thread, msgspec.json.encode((trigger, body.text)))
+        await intake.store(trigger.thread, msgspec.json.encode((trigger, text)))
         return HookReply(200, {"trigger": trigger.id})
 
     async def complete(self, delivery: bytes, intake: Intake) -> list[Incoming]:
         trigger, text = msgspec.json.decode(delivery, type=tuple[Trigger, str])
         if await intake.is_known(trigger.id):
             return []  # Or a text that has expired would be stored again.
-        return [Incoming(trigger, without_invisibles(text))]
+        return [Incoming(trigger, text)]
 
     async def post(self, message: Outgoing) -> str:
         """With no `reply_url`, the message is only in the log."""
