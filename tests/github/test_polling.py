@@ -3,11 +3,12 @@
 import pytest
 from msgspec.structs import replace
 
+from services.ingest import inbox
 from tests.github.rig import AGENT, ingesting, message, opened
 
 
 async def test_polling_starts_from_now_and_catches_up_over_pages_after_downtime(
-    tmp_path, hub, repo
+    tmp_path, hub, repo, monkeypatch
 ):
     issue = repo.open_issue("alice", "Old", "@superagent this was last year")
     issue.comment("alice", "@superagent and so was this")
@@ -18,6 +19,7 @@ async def test_polling_starts_from_now_and_catches_up_over_pages_after_downtime(
 
         await reader.system.stop("ingest")
         hub.advance(86_400)
+        monkeypatch.setattr(inbox, "MOST_WAITING_IN_A_THREAD", 25)  # Fewer than were missed.
         missed = [issue.comment("bob", f"Note {n}.") for n in range(105)]
         late = issue.comment("bob", "Hm.")
         late.edit("Hm, edited before anyone looked.")

@@ -32,16 +32,16 @@ class Part(NamedTuple):
 
 async def react(api: Api, anchor: str) -> None:
     path = f"im/v1/messages/{Anchor.parse(anchor).message}/reactions"
-    try:
-        await api.call("POST", path, json={"reaction_type": {"emoji_type": "OnIt"}})
-    except Denied as denied:
-        if not is_gone(denied):
-            raise
+    await _unless_gone(api, "POST", path, json={"reaction_type": {"emoji_type": "OnIt"}})
 
 
 async def remove(api: Api, receipt: str) -> None:
+    await _unless_gone(api, "DELETE", f"im/v1/messages/{receipt}")
+
+
+async def _unless_gone(api: Api, method: str, path: str, **request: Json) -> None:
     try:
-        await api.call("DELETE", f"im/v1/messages/{receipt}")
+        await api.call(method, path, **request)
     except Denied as denied:
         if not is_gone(denied):
             raise

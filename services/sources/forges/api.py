@@ -77,6 +77,15 @@ class Api:
         found, _ = await self._page(repo, self.address(repo, path, query), shape)
         return found
 
+    async def find(self, repo: str, path: str, shape: type[_T]) -> _T | None:
+        """None if there is no such thing. An empty repository answers 409 about its branches."""
+        try:
+            return await self.get(repo, path, shape)
+        except Denied as denial:
+            if denial.status not in (404, 409):
+                raise
+            return None
+
     async def pages(self, repo: str, path: str, shape: type[_T], **query: Any) -> AsyncIterator[_T]:
         address = self.address(repo, path, {**self.paging, **query})
         while address:

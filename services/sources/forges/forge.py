@@ -11,7 +11,7 @@ from contracts import ids
 from contracts.phrases import phrase
 from contracts.triggers import Pull
 from services.runtime.settings import Repo
-from services.sources.forges import checks
+from services.sources.forges import checks, pull_body
 from services.sources.forges.api import Denied
 from services.sources.forges.credentials import Token
 from services.sources.forges.places import Place, as_pull, is_pull_page
@@ -99,6 +99,15 @@ class HostedForge(Forge, Generic[_Site]):
 
     @abstractmethod
     async def _update(self, place: Place, proposal: Proposal) -> PullRequest: ...
+
+    async def _rewrite(
+        self, place: Place, found: PullRequest, title: str, proposal: Proposal
+    ) -> PullRequest:
+        fields = {"title": title, "body": pull_body.updated(found.body or "", proposal)}
+        if fields == {"title": found.title, "body": found.body}:
+            return found
+        path = f"pulls/{place.number}"
+        return await self._api.write("PATCH", place.repo, path, PullRequest, **fields)
 
     async def _link(self, repo: Repo, proposal: Proposal) -> str:
         if ids.split_thread(proposal.thread)[0] != self._site.name:

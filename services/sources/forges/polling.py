@@ -4,7 +4,7 @@ import asyncio
 import math
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable
+from collections.abc import Hashable
 from contextlib import suppress
 from datetime import datetime, timedelta
 from typing import Generic, NamedTuple, TypeVar
@@ -28,9 +28,7 @@ class Find(NamedTuple):
     seen: Seen
 
 
-async def poll_forever(
-    site: _Site, intake: Intake, kind: "Callable[[_Site, Intake, str], Poller[_Site]]"
-) -> None:
+async def poll_forever(site: _Site, intake: Intake, kind: "type[Poller[_Site]]") -> None:
     pollers: dict[str, Poller[_Site]] = {}
     while True:
         pollers = {repo: pollers.get(repo) or kind(site, intake, repo) for repo in site.repos}
@@ -66,6 +64,7 @@ class Poller(ABC, Generic[_Site]):
         for find in sorted(finds, key=lambda find: find.at):
             if find.version not in self._stored:
                 await reading.store(self._site, self._intake, find.seen)
+                self._stored.add(find.version)  # A poll that a full inbox cuts off goes on here.
         self._stored = {find.version for find in finds}
         # Never past the start of this poll: a list that was read early lacks what came during it.
         if (newest := min(asked_at, max((f.at for f in finds), default=latest))) > latest:

@@ -44,9 +44,9 @@ def updated(body: str, proposal: Proposal) -> str:
     return f"{_title_mark(proposal)}\n\n{body.strip()}"[:MAX_CHARACTERS]
 
 
-def has_new_title(body: str, proposal: Proposal) -> bool:
+def title(body: str, present: str, proposal: Proposal) -> str:
     """Only the worker's change of title overrides a person's."""
-    return _title_mark(proposal) not in body
+    return present if _title_mark(proposal) in body else proposal.title
 
 
 def _title_mark(proposal: Proposal) -> str:

@@ -6,13 +6,24 @@ from typing import Generic, Protocol, TypeVar
 from urllib.parse import parse_qs
 
 from services.sources.forges import places, reading
+from services.sources.forges.checkup import Checkup
 from services.sources.forges.deliveries import Seen
 from services.sources.forges.forge import HostedForge
 from services.sources.forges.places import Place
+from services.sources.forges.polling import Poller, poll_forever
 from services.sources.forges.settings import secret
 from services.sources.forges.signatures import is_signed
 from services.sources.forges.site import Site
-from services.sources.protocol import Hook, HookReply, Incoming, Intake, Outgoing, Refused, Source
+from services.sources.protocol import (
+    Finding,
+    Hook,
+    HookReply,
+    Incoming,
+    Intake,
+    Outgoing,
+    Refused,
+    Source,
+)
 
 _Site = TypeVar("_Site", bound=Site)
 
@@ -32,6 +43,8 @@ class Posting(Protocol):
 class ForgeSource(Source, Generic[_Site]):
     takes_hooks = True
     forge: HostedForge[_Site]
+    poller: type[Poller[_Site]]
+    checkup: type[Checkup[_Site]]
 
     def __init__(self, site: _Site, forge: HostedForge[_Site], poster: Posting) -> None:
         self.name = site.name
@@ -60,6 +73,9 @@ class ForgeSource(Source, Generic[_Site]):
         """The repository's name as [[repos]] spells it."""
         return next((name for name in self.site.repos if name.lower() == full_name.lower()), None)
 
+    async def watch(self, intake: Intake) -> None:
+        await poll_forever(self.site, intake, self.poller)
+
     async def complete(self, delivery: bytes, intake: Intake) -> list[Incoming]:
         return await reading.complete(self.site, intake, delivery)
 
@@ -78,6 +94,9 @@ class ForgeSource(Source, Generic[_Site]):
 
     async def remove(self, thread: str, receipt: str) -> None:
         await self._poster.remove(self._place(thread), receipt)
+
+    async def check(self) -> list[Finding]:
+        return await self.checkup(self.site, self.forge).findings()
 
     async def close(self) -> None:
         await self.forge.close()

@@ -47,12 +47,13 @@ def open_api(section: GiteaSection, credential: Credential) -> Api:
 
 
 async def listed(
-    api: Api, repo: str, path: str, shape: type[list[_Item]], *, counts: bool = True, **query: Any
+    api: Api, repo: str, path: str, shape: type[list[_Item]], **query: Any
 ) -> list[_Item]:
-    """All of a list, by id. `counts` says whether its `X-Total-Count` is that of the whole.
+    """All of a list, by id.
 
     Asked for no page, some lists come whole and others give their first page, by version.
     """
+    counts = not path.endswith("/timeline")  # Its `X-Total-Count` is only that of the page.
     found: dict[int, _Item] = {}
     for page in itertools.count(1):
         asked = {**query, **api.paging, **({"page": page} if page > 1 else {})}

@@ -44,11 +44,8 @@ class GiteaForge(HostedForge[Gitea]):
         recent = {"state": "closed", "sort": "recentupdate", "limit": _RECENTLY_CLOSED}
         found = await api.get(name, "pulls", list[GiteaPull], **recent, **own)
         base = repo.base or (await self._site.repository(name)).default_branch
-        try:
-            found.append(await api.get(name, f"pulls/{quote(base, '')}/{quote(branch)}", GiteaPull))
-        except Denied as denial:
-            if denial.status != 404:
-                raise
+        if one := await api.find(name, f"pulls/{quote(base, '')}/{quote(branch)}", GiteaPull):
+            found.append(one)
         return self._latest_of(repo, branch, [each.plain() for each in found])
 
     async def merge(self, repo: Repo, pull: Pull) -> None:
@@ -84,14 +81,10 @@ class GiteaForge(HostedForge[Gitea]):
 
     async def _update(self, place: Place, proposal: Proposal) -> PullRequest:
         found = await self._site.pull(place)
-        body, prefix = found.body or "", DRAFT.match(found.title)
-        title = found.title[prefix.end() if prefix else 0 :]
-        title = proposal.title if pull_body.has_new_title(body, proposal) else title
-        fields = {"title": _titled(title, proposal), "body": pull_body.updated(body, proposal)}
-        if fields == {"title": found.title, "body": body}:
-            return found
-        path = f"pulls/{place.number}"
-        return await self._api.write("PATCH", place.repo, path, GiteaPull, **fields)
+        prefix = DRAFT.match(found.title)
+        present = found.title[prefix.end() if prefix else 0 :]
+        title = pull_body.title(found.body or "", present, proposal)
+        return await self._rewrite(place, found, _titled(title, proposal), proposal)
 
     async def _template(self, repo: str) -> str:
         for path in _TEMPLATES:

@@ -89,13 +89,8 @@ class Poster:
         """A commit takes none, but the pull request that brought it does, if there was one."""
         if not place.commit:
             return place
-        try:
-            merged = await self._api.get(place.repo, f"commits/{place.commit}/pull", Issue)
-        except Denied as denial:
-            if denial.status != 404:
-                raise
-            return place
-        return Place(place.repo, merged.number)
+        merged = await self._api.find(place.repo, f"commits/{place.commit}/pull", Issue)
+        return Place(place.repo, merged.number) if merged else place
 
     async def _review(self, place: Place, message: Outgoing) -> str | None:
         """One review, and so one notification. It only ever comments: approving is for people."""

@@ -110,7 +110,7 @@ class Gitea(Site):
 
     async def timeline(self, place: Place) -> list[Entry]:
         path = f"issues/{place.number}/timeline"
-        return await listed(self.api, place.repo, path, list[Entry], counts=False)
+        return await listed(self.api, place.repo, path, list[Entry])
 
     async def happenings(self, place: Place, since: datetime) -> list[tuple[datetime, Seen]]:
         """Its events and reviews, oldest first. Webhooks and polling both read them here."""
@@ -173,12 +173,8 @@ class Gitea(Site):
         return "", await self.ci.log(repo, check, is_private=(await self.repository(repo)).private)
 
     async def tip(self, repo: str, branch: str) -> str:
-        try:
-            return (await self.api.get(repo, f"branches/{quote(branch)}", _Branch)).commit.id
-        except Denied as denial:
-            if denial.status != 404:
-                raise
-            return ""
+        found = await self.api.find(repo, f"branches/{quote(branch)}", _Branch)
+        return found.commit.id if found else ""
 
     async def _mergeable(self, place: Place, pull: GiteaPull) -> bool | None:
         """Gitea also says no for a draft, and for as long as it is still working it out."""

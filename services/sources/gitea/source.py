@@ -2,7 +2,6 @@
 
 from services.runtime.config import Config
 from services.sources.forges.deliveries import Seen
-from services.sources.forges.polling import poll_forever
 from services.sources.forges.source import ForgeSource
 from services.sources.gitea import hooks
 from services.sources.gitea.checkup import GiteaCheckup
@@ -10,19 +9,14 @@ from services.sources.gitea.forge import GiteaForge
 from services.sources.gitea.polling import GiteaPoller
 from services.sources.gitea.posting import Poster
 from services.sources.gitea.site import Gitea
-from services.sources.protocol import Finding, Intake
 
 
 class GiteaSource(ForgeSource[Gitea]):
+    poller, checkup = GiteaPoller, GiteaCheckup
+
     def __init__(self, config: Config) -> None:
         site = Gitea(config)
         super().__init__(site, GiteaForge(site), Poster(site))
-
-    async def watch(self, intake: Intake) -> None:
-        await poll_forever(self.site, intake, GiteaPoller)
-
-    async def check(self) -> list[Finding]:
-        return await GiteaCheckup(self.site, self.forge).findings()
 
     def _seen_in(self, event: str, body: bytes) -> list[Seen]:
         if not event.startswith(("issue", "pull_request", "status", "workflow_job")):

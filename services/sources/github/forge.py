@@ -64,10 +64,8 @@ class GitHubForge(HostedForge[GitHub]):
 
     async def _update(self, place: Place, proposal: Proposal) -> PullRequest:
         found = await self._site.pull(place)
-        body, is_draft = found.body or "", bool(found.draft)
-        title = found.title.removeprefix(_DRAFT_PREFIX)
-        title = proposal.title if pull_body.has_new_title(body, proposal) else title
-        if is_draft != proposal.draft:
+        title = pull_body.title(found.body or "", found.title.removeprefix(_DRAFT_PREFIX), proposal)
+        if bool(found.draft) != proposal.draft:
             change = graphql.DRAFT if proposal.draft else graphql.READY
             try:
                 await self._site.graphql.ask(place.repo, change, found.node_id)
@@ -76,8 +74,4 @@ class GitHubForge(HostedForge[GitHub]):
                 if not proposal.draft:
                     raise
                 title = _DRAFT_PREFIX + title
-        fields = {"title": title, "body": pull_body.updated(body, proposal)}
-        if fields == {"title": found.title, "body": body}:
-            return found
-        path = f"pulls/{place.number}"
-        return await self._api.write("PATCH", place.repo, path, PullRequest, **fields)
+        return await self._rewrite(place, found, title, proposal)

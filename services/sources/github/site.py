@@ -125,12 +125,8 @@ class GitHub(Site):
         return await self._ci.failed_step(repo, check)
 
     async def tip(self, repo: str, branch: str) -> str:
-        try:
-            return (await self.api.get(repo, f"git/ref/heads/{quote(branch)}", _Ref)).object.sha
-        except Denied as denial:
-            if denial.status not in (404, 409):  # The latter for an empty repository.
-                raise
-            return ""
+        found = await self.api.find(repo, f"git/ref/heads/{quote(branch)}", _Ref)
+        return found.object.sha if found else ""
 
     async def _events(self, place: Place) -> list[Event]:
         return await self.api.all(place.repo, f"issues/{place.number}/events", list[Event])

@@ -2,7 +2,6 @@
 
 from services.runtime.config import Config
 from services.sources.forges.deliveries import Seen
-from services.sources.forges.polling import poll_forever
 from services.sources.forges.source import ForgeSource
 from services.sources.github import hooks
 from services.sources.github.checkup import GitHubCheckup
@@ -10,19 +9,14 @@ from services.sources.github.forge import GitHubForge
 from services.sources.github.polling import GitHubPoller
 from services.sources.github.posting import Poster
 from services.sources.github.site import GitHub
-from services.sources.protocol import Finding, Intake
 
 
 class GitHubSource(ForgeSource[GitHub]):
+    poller, checkup = GitHubPoller, GitHubCheckup
+
     def __init__(self, config: Config) -> None:
         site = GitHub(config)
         super().__init__(site, GitHubForge(site), Poster(site))
-
-    async def watch(self, intake: Intake) -> None:
-        await poll_forever(self.site, intake, GitHubPoller)
-
-    async def check(self) -> list[Finding]:
-        return await GitHubCheckup(self.site, self.forge).findings()
 
     def _seen_in(self, event: str, body: bytes) -> list[Seen]:
         if (read := hooks.EVENTS.get(event)) is None:
