@@ -1,7 +1,5 @@
 """Backup and restore: the broker's own snapshot of each stream, together in one zip file."""
 
-import os
-import tempfile
 import time
 import zlib
 from collections.abc import Callable
@@ -17,6 +15,7 @@ from contracts.envelope import FORMAT
 from contracts.problems import Problem
 from services.admin.roll_call import roll_call
 from services.runtime import streams
+from services.runtime.files import replacing
 from services.runtime.log import Log
 from services.runtime.orders import give_order
 
@@ -52,19 +51,11 @@ async def back_up(connection: Client, path: Path, progress: Progress) -> Manifes
         raise Problem(f"{path} exists: name a new file.")
     manifest = Manifest(FORMAT, time.time(), {})
     try:
-        with tempfile.TemporaryDirectory(dir=path.parent, prefix=".") as folder:
-            draft = Path(folder, path.name)
-            draft.touch(0o600)
-            with draft.open("wb") as file:
-                with ZipFile(file, "w") as archive:
-                    for name in _ORDER:
-                        with archive.open(name, "w", force_zip64=True) as member:
-                            shape = await _snapshot(connection, name, member, progress)
-                        manifest.streams[name] = shape
-                    archive.writestr(_MANIFEST, msgspec.json.encode(manifest))
-                file.flush()
-                os.fsync(file.fileno())
-            draft.replace(path)
+        with replacing(path, 0o600) as draft, ZipFile(draft, "w") as archive:
+            for name in _ORDER:
+                with archive.open(name, "w", force_zip64=True) as member:
+                    manifest.streams[name] = await _snapshot(connection, name, member, progress)
+            archive.writestr(_MANIFEST, msgspec.json.encode(manifest))
     except nats.errors.Error as error:
         raise Problem(f"The broker broke off the backup ({error}): run it again.") from error
     except OSError as error:

@@ -2,13 +2,13 @@
 
 import csv
 import re
-import tempfile
 from pathlib import Path
 from typing import TextIO
 
 from contracts.cards import Rows
 from contracts.problems import Problem
 from services.cli.printing import as_json, plain
+from services.runtime.files import replacing
 
 _FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]|[\t\r\n]")
 
@@ -47,8 +47,7 @@ def check_new(path: Path) -> None:
 def write(path: Path, pages: list[Rows]) -> None:
     """The file appears whole or not at all."""
     try:
-        with tempfile.TemporaryDirectory(dir=path.parent, prefix=".sql-") as folder:
-            draft = Path(folder) / "draft"
+        with replacing(path) as draft:
             match path.suffix.lower():
                 case ".parquet":
                     _write_parquet(pages, draft)
@@ -58,7 +57,6 @@ def write(path: Path, pages: list[Rows]) -> None:
                 case _:
                     with draft.open("w", encoding="utf-8") as file:
                         as_json_array(pages, file)
-            draft.replace(path)
     except OSError as error:
         raise Problem(f"{path} cannot be written ({error.strerror}): check the path.") from error
 

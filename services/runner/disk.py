@@ -5,12 +5,11 @@ import os
 import uuid
 from pathlib import Path
 
+from services.runtime.files import write_whole
+
 
 def store(path: Path, content: bytes) -> None:
-    """Whole or not at all."""
-    partial = path.with_name(f".partial-{path.name}")
-    partial.write_bytes(content)
-    partial.replace(path)
+    write_whole(path, content, durable=False)
 
 
 def mark(path: Path) -> None:

@@ -1,18 +1,31 @@
-"""Replacing a file in one step."""
+"""Replacing a file in one step: a reader sees all of the old content or all of the new."""
 
 import os
-import tempfile
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 
-def write_whole(file: Path, data: bytes, mode: int) -> None:
-    """A reader sees all of the old content or all of the new, also after a power cut."""
-    with tempfile.NamedTemporaryFile(dir=file.parent, prefix=".", delete=False) as draft:
-        try:
-            draft.write(data)
-            draft.flush()
-            os.fchmod(draft.fileno(), mode)
-            os.fsync(draft.fileno())
-            Path(draft.name).replace(file)
-        finally:
-            Path(draft.name).unlink(missing_ok=True)
+@contextmanager
+def replacing(file: Path, mode: int | None = None, *, durable: bool = True) -> Iterator[Path]:
+    """Gives a draft to fill. Without `durable`, a power cut may leave the file empty or torn."""
+    draft = file.with_name(f".draft-{secrets.token_hex(8)}")
+    try:
+        if mode is not None:
+            draft.touch(0o600, exist_ok=False)
+        yield draft
+        if mode is not None:
+            draft.chmod(mode)
+        if durable:
+            with draft.open("rb") as written:
+                os.fsync(written.fileno())
+        draft.replace(file)
+    except BaseException:
+        draft.unlink(missing_ok=True)
+        raise
+
+
+def write_whole(file: Path, data: bytes, mode: int | None = None, *, durable: bool = True) -> None:
+    with replacing(file, mode, durable=durable) as draft:
+        draft.write_bytes(data)

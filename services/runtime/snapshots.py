@@ -4,7 +4,6 @@ Every role folds the log into the same state, so roles that share a directory sh
 """
 
 import asyncio
-import secrets
 from collections.abc import Iterator
 from contextlib import suppress
 from copy import copy
@@ -19,6 +18,7 @@ import contracts
 from contracts import ids
 from contracts.envelope import Role
 from contracts.state import State
+from services.runtime.files import write_whole
 from services.runtime.settings import Settings
 from services.runtime.streams import Stored
 
@@ -60,12 +60,7 @@ async def save(path: Path, snapshot: Snapshot, unless_within: int) -> None:
 
 def _write(path: Path, data: bytes) -> None:
     path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
-    partial = path.with_suffix(f".{secrets.token_hex(4)}")
-    try:
-        partial.write_bytes(data)
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
+    write_whole(path, data, durable=False)
 
 
 def newest_first(folder: Path, not_after: int | None) -> Iterator[Snapshot]:
