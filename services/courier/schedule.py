@@ -6,6 +6,7 @@ from typing import NamedTuple
 from contracts.effects import Effect, Merge, Post, Publish, React
 from contracts.oversight import Commanded
 from contracts.state import SECONDS_A_DAY, Duty, Owed, State
+from services.runtime import backoff
 from services.runtime.settings import Courier
 
 SECONDS_AN_HOUR = 3600
@@ -115,7 +116,7 @@ def seconds_allowed(owed: Owed, settings: Courier) -> float:
 
 
 def backoff_seconds(owed: Owed, settings: Courier) -> float:
-    return min(settings.retry_seconds * 2.0 ** min(tries(owed), 30), LONGEST_BACKOFF_SECONDS)
+    return backoff.doubled(settings.retry_seconds, tries(owed), at_most=LONGEST_BACKOFF_SECONDS)
 
 
 def is_last_try(owed: Owed, settings: Courier) -> bool:

@@ -14,7 +14,7 @@ from contracts.triggers import MAX_FILE_BYTES, MAX_FILES, MAX_TEXT_CHARACTERS, S
 from services.ingest import wording
 from services.ingest.inbox import Delivery
 from services.ingest.rates import Rates
-from services.runtime import streams
+from services.runtime import backoff, streams
 from services.runtime.redaction import redact
 from services.runtime.service import Service
 from services.sources.protocol import Incoming, Intake, Source, SourceError, TryAgain
@@ -78,7 +78,8 @@ class Completion:
                     raise
                 self._service.problems[topic] = redact(str(error))
                 asked = error.after_seconds if isinstance(error, TryAgain) else 0
-                await asyncio.sleep(max(asked, min(0.25 * 2**attempt, _LONGEST_BACKOFF_SECONDS)))
+                pause = backoff.doubled(0.25, attempt, at_most=_LONGEST_BACKOFF_SECONDS)
+                await asyncio.sleep(max(asked, pause))
         self._service.problems.pop(topic, None)
         return found
 

@@ -14,7 +14,7 @@ from services.router.assessment import Assessment, Judgement
 from services.router.briefing import Briefing
 from services.router.choices import Item
 from services.router.lanes import Judged, Lane, Lanes
-from services.runtime import recall
+from services.runtime import backoff, recall
 from services.runtime.model_messages import Message, Reply, Tool
 from services.runtime.model_provider import Rejected
 from services.runtime.models import ModelProblem, Models, OverBudget, Overflow
@@ -69,9 +69,8 @@ class Assessor:
         settings = self._service.settings
         if lane.failures:
             longest = LONGEST_CANDIDATE_WAIT_SECONDS if unasked else LONGEST_WAIT_SECONDS
-            return min(
-                settings.models.router.backoff_seconds * (1 << min(lane.failures, 20)), longest
-            )
+            first = settings.models.router.backoff_seconds
+            return backoff.doubled(first, lane.failures, at_most=longest)
         gather = settings.policy.gather_seconds if unasked else 0
         return gather - max(0, time.time() - head.trigger.time)
 

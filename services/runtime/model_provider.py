@@ -1,26 +1,30 @@
-"""One attempt at one model. Nothing else calls litellm."""
+"""Attempts at one model. Nothing else calls litellm."""
 
 import asyncio
 import os
+import random
 import re
 import secrets
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from functools import cache
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import msgspec
 
 from contracts.problems import Problem
-from services.runtime import lean_litellm
+from services.runtime import backoff, lean_litellm
 from services.runtime.model_messages import Message, Reply, Tool, ToolCall, without_images
 from services.runtime.redaction import redact, remember
 from services.runtime.settings import Model
 
 UNKNOWN_WINDOW = 128_000
 UNKNOWN_LONGEST_REPLY = 8_192
+_LONGEST_BACKOFF_SECONDS = 60
 _MILLION = 1_000_000
 _OVERFLOW = re.compile(r"context (length|window|size)|prompt is too long|too many tokens", re.I)
 _PREAMBLE = re.compile(r"^(litellm\.\w+: |\w+(Error|Exception)(:| -) )+")
+
+_Result = TypeVar("_Result")
 
 _litellm: Any = None
 
@@ -68,6 +72,19 @@ async def load() -> None:
     global _litellm
     if _litellm is None:
         _litellm = await asyncio.to_thread(lean_litellm.load)
+
+
+async def persist(model: Model, attempt: Callable[[], Awaitable[_Result]]) -> _Result:
+    """Tries again after a passing problem, as often as the model's settings allow."""
+    for retry in range(model.retries):
+        try:
+            return await attempt()
+        except ModelProblem as problem:
+            if not problem.passing:
+                raise
+        pause = backoff.doubled(model.backoff_seconds, retry, at_most=_LONGEST_BACKOFF_SECONDS)
+        await asyncio.sleep(pause * random.uniform(0.75, 1.25))
+    return await attempt()
 
 
 @cache

@@ -1,11 +1,11 @@
 """Model calls: within the budget, retried, and each attempt in the log."""
 
 import asyncio
-import random
 import secrets
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import NamedTuple
 
 import msgspec
@@ -27,7 +27,6 @@ from services.runtime.settings import Model
 RESERVED_OUTPUT_TOKENS = 2_000
 LONGEST_REPLY_TOKENS = 64_000
 """Some models allow six times as much, and a few such calls would claim a whole budget."""
-LONGEST_BACKOFF_SECONDS = 60
 _SECONDS_BETWEEN_LOOKS = 0.1
 _NOTHING_USED = Completion(Reply(), 0, 0, 0)
 _USE_UNKNOWN = Completion(Reply())
@@ -97,7 +96,7 @@ class Models:
         question, problems = _Question(messages, tools, call, keep_reply), []
         for model in _with_fallbacks(self._chosen()):
             try:
-                answer = await self._persist(model, question)
+                answer = await provider.persist(model, partial(self._attempt, model, question))
             except Overflow:
                 raise
             except ModelProblem as problem:
@@ -120,17 +119,6 @@ class Models:
         except ModelProblem as problem:
             self._service.problems["model"] = str(problem)
             await self._service.announce()
-
-    async def _persist(self, model: Model, question: _Question) -> Answer:
-        for retry in range(model.retries):
-            try:
-                return await self._attempt(model, question)
-            except ModelProblem as problem:
-                if not problem.passing:
-                    raise
-            pause = min(model.backoff_seconds * 2**retry, LONGEST_BACKOFF_SECONDS)
-            await asyncio.sleep(pause * random.uniform(0.75, 1.25))
-        return await self._attempt(model, question)
 
     async def _attempt(self, model: Model, question: _Question) -> Answer:
         messages, tools, call, keep_reply = question

@@ -53,7 +53,8 @@ class Wire:
             subscription = await self._connection.subscribe(f"{inbox}.*")
             self._receivers[subscription._id], self._inbox = self._answered, inbox
         reply, loop = f"{self._inbox}.{next(self._numbers)}", asyncio.get_running_loop()
-        key, answer = reply.encode(), loop.create_future()
+        key = reply.encode()
+        answer: asyncio.Future[bytes] = loop.create_future()
         self._awaited[key] = answer, time.monotonic() + _ANSWER_SECONDS
         self._timer = self._timer or loop.call_later(_ANSWER_SECONDS, self._give_up_on_the_late)
         try:

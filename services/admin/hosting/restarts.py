@@ -8,7 +8,7 @@ from collections.abc import Awaitable, Callable
 import structlog
 
 from contracts.problems import Problem
-from services.runtime import full_disk
+from services.runtime import backoff, full_disk
 
 logger = structlog.get_logger()
 
@@ -27,7 +27,7 @@ async def keep_running(
     name: str, run: Callable[[], Awaitable[None]], has_started: Callable[[], bool]
 ) -> None:
     """A `Problem` before `has_started` is the operator's to mend, and is raised."""
-    pause = _FIRST_PAUSE_SECONDS
+    crashes = 0
     while True:
         began = time.monotonic()
         try:
@@ -43,6 +43,8 @@ async def keep_running(
             logger.error("restarting", service=name, cause=str(error), exc_info=not expected)
         restarts[name] += 1
         if time.monotonic() - began > _HEALTHY_AFTER_SECONDS:
-            pause = _FIRST_PAUSE_SECONDS
-        await asyncio.sleep(pause)
-        pause = min(2 * pause, _LONGEST_PAUSE_SECONDS)
+            crashes = 0
+        await asyncio.sleep(
+            backoff.doubled(_FIRST_PAUSE_SECONDS, crashes, at_most=_LONGEST_PAUSE_SECONDS)
+        )
+        crashes += 1

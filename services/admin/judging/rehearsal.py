@@ -4,8 +4,6 @@ import asyncio
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-import stamina
-
 from contracts import gate
 from contracts.gate import Assess
 from contracts.policy import Policy, Wording
@@ -22,8 +20,6 @@ from services.runtime.tasks import task_group
 
 CALLS_AT_ONCE = 8
 EXPECTED_OUTPUT_TOKENS = 400
-
-stamina.instrumentation.set_on_retry_hooks([])
 
 
 @dataclass(frozen=True)
@@ -100,15 +96,8 @@ async def rehearse(model: Model, scenes: Sequence[Scene]) -> tuple[list[Judgemen
     await provider.load()
     bill, slots = Bill(model.name), asyncio.Semaphore(CALLS_AT_ONCE)
 
-    @stamina.retry(
-        on=lambda error: isinstance(error, ModelProblem) and error.passing,
-        attempts=model.retries + 1,
-        timeout=None,
-        wait_initial=model.backoff_seconds,
-        wait_jitter=model.backoff_seconds,
-    )
     async def ask(messages: Sequence[Message], offered: Sequence[Tool]) -> tuple[str, Reply]:
-        done = await provider.complete(model, messages, offered)
+        done = await provider.persist(model, lambda: provider.complete(model, messages, offered))
         counts = (done.input_tokens or 0, done.cached_tokens or 0, done.output_tokens or 0)
         cost = provider.traits(model).cost(*counts) if done.input_tokens else None
         bill.add(counts[0] + counts[2], cost)

@@ -8,11 +8,13 @@ from email.utils import parsedate_to_datetime
 
 import httpx
 
+from services.runtime import backoff
 from services.sources.protocol import TryAgain
 
 _WRITES_IN_A_BURST = 15
 """After a burst, one a second: together under GitHub's 80 a minute."""
 _BLIND_WAIT_SECONDS = 60
+_LONGEST_BLIND_WAIT_SECONDS = 960
 _RESERVE = 0.1
 
 
@@ -58,7 +60,9 @@ class Limits:
         elif remaining == 0:
             self._blocked_until = max(resets, now + 1)
         else:
-            self._blocked_until = now + _BLIND_WAIT_SECONDS * 2 ** min(self._blind_waits, 4)
+            self._blocked_until = now + backoff.doubled(
+                _BLIND_WAIT_SECONDS, self._blind_waits, at_most=_LONGEST_BLIND_WAIT_SECONDS
+            )
             self._blind_waits += 1
         raise self._refusal(self._blocked_until - now)
 
