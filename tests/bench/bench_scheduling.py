@@ -54,6 +54,17 @@ def added_delay(outcome, workload):
     return percentile(delays, 0.95)
 
 
+def delay_in_model(outcome, workload):
+    """What would be left if our software took no time: the floor of this design."""
+    return percentile(
+        [
+            outcome.to_result[work] - workload.lengths[work] - outcome.overhead.get(work, 0)
+            for work in workload.completed
+        ],
+        0.95,
+    )
+
+
 def delay_around_worker(outcome, workload):
     in_worker = simulate(ResidentRouter, workload).in_worker
     return percentile([outcome.to_result[w] - in_worker[w] for w in workload.completed], 0.95)
@@ -99,6 +110,7 @@ def tabulate(report, runs, pace):
         f"The same, our overhead counted {pace:g} times", partial(stretch, overhead_times=pace), "×"
     )
     add("p95 added delay", added_delay, "s", beside="b", at_most=0.5)
+    add("The same in model calls alone", delay_in_model, "s", beside="b")
     add("The same without the worker's own model calls", delay_around_worker, "s", beside="b")
     add("Router input tokens", input_tokens, "k", beside="b", at_most=0.2)
     add("Router cost", cents, "cents", beside="b", at_most=0.5)
