@@ -11,13 +11,12 @@ from contracts.steps import Reported
 from services.ingest.wording import with_wording
 from tests.standins.model import ScriptedModel
 from tests.support.repositories import git, make_repository
-from tests.support.system import SPINE, running
+from tests.support.system import PATIENT, SPINE, running
 from tests.support.values import OUTSIDER, a_trigger
 
 FILES = {"app.py": "def add(a, b):\n    return a - b\n", "README.md": "Widgets\n"}
 FIX = "sed -i 's/a - b/a + b/' app.py"
 VERIFY = "grep -q 'a + b' app.py || { echo add is wrong; false; }"
-PATIENT = {"job_after_seconds": 30, "confirm_after_seconds": 600}
 HASTY = {**PATIENT, "job_after_seconds": 0.05}
 PNG = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAAAAAA6fptVAAAACklEQVR4nGNgAAAAAgABSK+kcQAAAABJRU5ErkJggg=="
 

@@ -4,10 +4,10 @@ import pytest
 
 from contracts.effects import Publish
 from contracts.steps import Reclaimed
-from tests.executor.rig import FIX, PATIENT, PNG, VERIFY, working_without_recall
+from tests.executor.rig import FIX, PNG, VERIFY, working_without_recall
 from tests.standins.model import call, report, shell
 from tests.support.repositories import commit, git
-from tests.support.system import free_address
+from tests.support.system import PATIENT, free_address
 
 
 async def test_a_request_becomes_a_verified_branch_and_a_follow_up_updates_it(tmp_path):

@@ -2,7 +2,6 @@ import pytest
 
 from tests.feishu.rig import Team
 from tests.standins.feishu import FeishuStandIn
-from tests.standins.model import ScriptedModel
 
 
 @pytest.fixture
@@ -20,7 +19,6 @@ def team(feishu, tmp_path):
 
 
 @pytest.fixture
-def model():
-    with ScriptedModel() as scripted:
-        yield scripted
-    assert not scripted.refusals
+def model(model):
+    yield model
+    assert not model.refusals

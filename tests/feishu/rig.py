@@ -5,14 +5,11 @@ from contextlib import asynccontextmanager
 from contracts.triggers import Trigger
 from services.sources.feishu import places
 from services.sources.feishu.messages import from_event
-from services.sources.protocol import Outgoing
-from services.sources.registry import open_config, open_sources
+from tests.sources.common import a_message, alone
 from tests.support.repositories import make_repository
-from tests.support.system import SPINE, running, write_config
+from tests.support.system import PATIENT, SPINE, running
 
 REPO = "acme/widgets"
-UNHURRIED = {"confirm_after_seconds": 3600, "job_after_seconds": 60}
-"""So that a slow machine brings no confirmation and no job that a script does not expect."""
 
 
 class Team:
@@ -47,15 +44,11 @@ class Team:
     def at_work(self, model, more=(), **section):
         """Every service, on a repository of the local forge unless `more` has `repos`."""
         make_repository(self.folder / "origin", {"app.txt": "old\n"})
-        more = {"models": model.settings, "workers": UNHURRIED, **dict(more)}
+        more = {"models": model.settings, "workers": PATIENT, **dict(more)}
         return self.running(SPINE, more, **section)
 
-    @asynccontextmanager
-    async def source(self, **section):
-        """The source alone, as the courier and `doctor` use it."""
-        config = open_config(write_config(self.folder, self.settings(**section)))
-        async with open_sources(config) as sources:
-            yield sources["feishu"]
+    def source(self, **section):
+        return alone("feishu", self.folder, self.settings(**section))
 
     async def say(self, person, text, **place):
         return await self.feishu.say(self.group, person, text, **place)
@@ -84,12 +77,8 @@ class Team:
 
 def reply_to(message, **fields):
     asked = from_event(message.as_event())
-    usual = {"marker": "fx-1", "purpose": "result", "language": "en", "text": "Done."}
-    return Outgoing(
-        thread=places.thread_of(asked.chat, asked.root or asked.id),
-        anchor=str(places.Anchor.at(asked)),
-        **usual | fields,
-    )
+    thread = places.thread_of(asked.chat, asked.root or asked.id)
+    return a_message(thread, anchor=str(places.Anchor.at(asked)), **fields)
 
 
 def on_cue(cues):

@@ -10,30 +10,13 @@ from services.sources.feishu import set_up
 from services.sources.feishu.plugin import PLUGIN
 from services.sources.registry import open_config
 from tests.feishu.rig import REPO
+from tests.sources.common import Operator
 from tests.standins.feishu import ALL_SCOPES
 from tests.support.system import write_config
 
 
-class Operator:
-    """Picks by label, as a person does, and takes the default where no answer is given."""
-
-    def __init__(self, feishu, on_told=lambda text: None, **answers):
-        given = {"site": "A private deployment", "api_url": feishu.url} | answers
-        self.answers = {f"feishu-{key}".replace("_", "-"): value for key, value in given.items()}
-        self.told, self._on_told = "", on_told
-
-    def tell(self, text):
-        self.told += f"{text}\n"
-        self._on_told(text)
-
-    def ask(self, key, question, default="", *, secret=False):
-        return self.answers.get(key, default)
-
-    def choose(self, key, question, choices):
-        return next(v for v, label in choices.items() if self.answers.get(key, "") in label)
-
-    def choose_many(self, key, question, choices):
-        return [value for value, label in choices.items() if label in self.answers.get(key, ())]
+def operator_of(feishu, *on_told, **answers):
+    return Operator(*on_told, site="A private deployment", api_url=feishu.url, **answers)
 
 
 @pytest.fixture
@@ -54,7 +37,7 @@ async def test_a_qr_code_makes_the_app_and_chats_and_people_are_picked_by_name(
     feishu, team, no_app, tmp_path
 ):
     feishu.group("Lunch", team.mia)
-    operator = Operator(feishu, scanning(feishu, team.mia), chats=["Product"], allow=["Pat"])
+    operator = operator_of(feishu, scanning(feishu, team.mia), chats=["Product"], allow=["Pat"])
     made = await PLUGIN.set_up(operator, [REPO])
     assert made.secrets["FEISHU_APP_SECRET"] == feishu.world.app_secret
     assert feishu.world.app_secret not in operator.told
@@ -68,21 +51,21 @@ async def test_a_qr_code_makes_the_app_and_chats_and_people_are_picked_by_name(
 
 async def test_a_declined_qr_code_is_one_sentence(feishu, team, no_app):
     with pytest.raises(Problem, match="No app was created"):
-        await PLUGIN.set_up(Operator(feishu, scanning(feishu, team.mia, approve=False)), [REPO])
+        await PLUGIN.set_up(operator_of(feishu, scanning(feishu, team.mia, approve=False)), [REPO])
 
 
 async def test_the_manual_way_names_every_step_and_checks_the_secret(feishu, team, no_app):
     app = {name.removeprefix("FEISHU_").lower(): each for name, each in feishu.environment.items()}
     answers = {"app": "console", "transport": "HTTP", "chats": ["Product"], "repo": "acme/b"}
     answers |= {"read": "Everything", "allow": ["Every colleague in Product"], **app}
-    operator = Operator(feishu, **answers)
+    operator = operator_of(feishu, **answers)
     made = await PLUGIN.set_up(operator, ["acme/a", "acme/b"])
     assert all(scope in operator.told for scope in ALL_SCOPES)
     assert made.secrets == feishu.environment
     assert made.section["allow"] == [team.group.id]
     assert made.section["chats"] == [{"id": team.group.id, "repo": "acme/b", "read": "all"}]
     with pytest.raises(Problem, match="check FEISHU_APP_ID"):
-        await PLUGIN.set_up(Operator(feishu, **answers | {"app_secret": "wrong"}), [REPO])
+        await PLUGIN.set_up(operator_of(feishu, **answers | {"app_secret": "wrong"}), [REPO])
 
 
 async def test_a_test_message_that_arrives_leaves_polling_off(feishu, team):
@@ -96,14 +79,14 @@ async def test_a_test_message_that_arrives_leaves_polling_off(feishu, team):
         await feishu.connected()
         await team.say(team.pat, "hello")
 
-    made = await PLUGIN.set_up(Operator(feishu, on_told, chats=["Product"], test="Yes"), [REPO])
+    made = await PLUGIN.set_up(operator_of(feishu, on_told, chats=["Product"], test="Yes"), [REPO])
     await saying[0]
     assert "poll_seconds" not in made.section
 
 
 async def test_a_test_message_that_never_arrives_switches_polling_on(feishu, team, monkeypatch):
     monkeypatch.setattr(set_up, "TEST_SECONDS", 0.05)
-    made = await PLUGIN.set_up(Operator(feishu, chats=["Product"], test="Yes"), [REPO])
+    made = await PLUGIN.set_up(operator_of(feishu, chats=["Product"], test="Yes"), [REPO])
     assert made.section["poll_seconds"] == 60
 
 

@@ -26,7 +26,7 @@ async def asked(team):
 
 async def test_replies_stay_in_the_topic_of_the_request(feishu, source, asked):
     await source.post(reply_to(asked))
-    await source.post(replace(reply_to(asked, marker="fx-2"), anchor=""))
+    await source.post(replace(reply_to(asked, marker="msg-2"), anchor=""))
     assert [each.thread_id for each in feishu.said()] == [asked.thread_id] * 2
     assert asked.thread_id and not feishu.calls("create")
 
@@ -120,7 +120,7 @@ async def test_a_result_with_no_place_left_in_the_group_goes_to_the_asker(
     direct = feishu.direct(team.mia)
     asked.recalled, team.group.has_bot = mishap == "recalled", mishap != "removed"
     with pytest.raises(Refused):
-        await source.post(reply_to(asked, purpose="confirmation", marker="fx-0"))
+        await source.post(reply_to(asked, purpose="confirmation", marker="msg-0"))
     await source.post(reply_to(asked, notes=LINK))
     assert [each.chat for each in feishu.said()] == [direct]
 
@@ -141,7 +141,7 @@ async def test_filtered_words_are_not_sent_another_way_but_the_link_is(feishu, s
     feishu.api.sensitive_words.add("taboo")
     await source.post(reply_to(asked, text="It is taboo.", details="taboo", notes=LINK))
     [notice] = feishu.said()
-    assert LINK in notice.text and "superagent show fx-1" in notice.text
+    assert LINK in notice.text and "superagent show msg-1" in notice.text
 
 
 @pytest.mark.parametrize(("code", "seconds"), [(230020, 1), (99991400, 1), (99991403, 900)])
@@ -179,7 +179,7 @@ async def test_a_post_whose_answer_was_lost_is_found_by_its_marker(feishu, team,
         await source.post(message)
     [posted] = feishu.said()
     assert await source.find(message, since) == [posted.id]
-    assert await source.find(replace(message, marker="fx-2"), since) == []
+    assert await source.find(replace(message, marker="msg-2"), since) == []
     assert await source.post(message) == posted.id
     await source.remove(message.thread, posted.id)
     await source.remove(message.thread, posted.id)

@@ -5,10 +5,11 @@ import threading
 import pytest
 
 from contracts.decisions import Decided
-from tests.feishu.rig import REPO, UNHURRIED, on_cue
+from tests.feishu.rig import REPO, on_cue
 from tests.standins.github import serve_github
 from tests.standins.model import decide, report, shell
 from tests.support.github import connect, github_environment, github_settings
+from tests.support.system import PATIENT
 
 QUIET_FIX = {"name": "quiet-fix", "when": "Someone describes a bug.", "then": "Reproduce it."}
 
@@ -109,7 +110,7 @@ async def test_a_grumble_is_only_recorded_in_observe_and_quietly_fixed_in_auto(
         }
     )
     # However long unasked work takes, it is not confirmed.
-    eager = UNHURRIED | {"confirm_after_seconds": 0.01}
+    eager = PATIENT | {"confirm_after_seconds": 0.01}
     more = on_github(hub, policy=policy("observe"), workers=eager)
     async with team.at_work(model, more, transport="websocket", read="all") as system:
         grumbles = [await team.say(team.pat, "Ugh, export hangs again")]

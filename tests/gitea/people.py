@@ -12,6 +12,7 @@ from contextlib import asynccontextmanager
 import httpx
 
 from tests.gitea.server import AGENT, MERGER, PASSWORD, ROOT
+from tests.support.waiting import eventually
 
 SECRET = "the webhook's secret"
 EVENTS = ["issues", "pull_request", "status", "workflow_job"]
@@ -29,14 +30,6 @@ async def new_repository(server):
         for login, level in _COLLABORATORS.items():
             await repo.call(ROOT, "PUT", f"collaborators/{login}", permission=level)
         yield repo
-
-
-async def eventually(ask, seconds=60):
-    deadline = time.monotonic() + seconds
-    while not (value := await ask()):
-        assert time.monotonic() < deadline, "It never came about."
-        await asyncio.sleep(0.1)
-    return value
 
 
 async def seconds_later(seconds=1):

@@ -5,12 +5,12 @@ import pwd
 import shutil
 import subprocess
 import tempfile
-import time
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import httpx
 
+from tests.support.processes import wait_until
 from tests.support.system import free_address
 
 ROOT = "root-of-gitea"
@@ -89,9 +89,9 @@ def serve_gitea():
                 assert done.returncode == 0, (home / "output").read_text()
             process = subprocess.Popen([*gitea, "web"], **how)
         try:
-            while not _answers(f"http://{address}/api/healthz"):
-                assert process.poll() is None, (home / "output").read_text()
-                time.sleep(0.05)
+            health = f"http://{address}/api/healthz"
+            wait_until(lambda: process.poll() is not None or _answers(health))
+            assert process.poll() is None, (home / "output").read_text()
             yield Server(f"http://{address}")
         finally:
             process.kill()

@@ -5,8 +5,9 @@ from msgspec.structs import replace
 
 from services.sources.forges.places import Place
 from services.sources.protocol import Note, Proposal, Refused, TryAgain
-from tests.gitea.rig import message, opened
+from tests.gitea.rig import opened
 from tests.gitea.server import AGENT
+from tests.sources.common import a_message
 
 BRANCH = "superagent/count"
 
@@ -57,12 +58,12 @@ async def test_remarks_go_out_as_one_review_that_can_be_found_and_removed(gitea,
     [asked] = await gitea.get(f"pulls/{pull}/reviews/{review}/comments")
     await gitea.review(AGENT, pull, "PENDING", "x", [("app.py", 1, "Left by a crash.")])
     notes = (Note("So, @olga.", str(asked["id"])), Note("Here.", "", "other.py", 3))
-    result = message(gitea.thread(pull), remarks=notes)
+    result = a_message(gitea.thread(pull), remarks=notes)
     receipt = await source.post(result)
     [(summary, comments)] = await gitea.reviews_by(AGENT, pull)
     assert "`other.py:3`\nHere." in summary and comments == [("app.py", 2, "So, @\u2060olga.")]
 
-    reply = message(result.thread, "Because.", marker="msg-2", anchor=f"inline/{asked['id']}")
+    reply = a_message(result.thread, "Because.", marker="msg-2", anchor=f"inline/{asked['id']}")
     await source.react(reply.thread, reply.anchor)
     assert [await source.post(reply)] == await source.find(reply, 0)
     assert await source.find(result, 0) == [receipt]
@@ -74,14 +75,14 @@ async def test_remarks_go_out_as_one_review_that_can_be_found_and_removed(gitea,
 
 async def test_a_result_about_a_commit_opens_an_issue_since_commits_take_no_comments(gitea, source):
     commit = await source.site.tip(gitea.name, "main")
-    result = message(f"gitea:{gitea.name}@{commit}")
+    result = a_message(f"gitea:{gitea.name}@{commit}")
     first, second = await source.post(result), await source.post(result)
     assert await source.find(result, 0) == [first, second]
     await source.remove(result.thread, second)
     [issue] = await gitea.get("issues")
     assert commit[:7] in issue["title"] and await source.find(result, 0) == [first]
     await gitea.call("alice", "DELETE", f"issues/{issue['number']}")
-    late = message(gitea.thread(issue["number"]))
+    late = a_message(gitea.thread(issue["number"]))
     for attempt in (source.post(late), source.find(late, 0)):
         with pytest.raises(Refused, match="check that it still exists"):
             await attempt

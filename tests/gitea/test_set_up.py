@@ -9,18 +9,10 @@ from services.sources.gitea.plugin import PLUGIN
 from services.sources.registry import open_config, secret_names, venue
 from tests.gitea.rig import on_gitea, opened
 from tests.gitea.server import AGENT, ROOT
+from tests.sources.common import Operator
 from tests.support.system import write_config
 
 REPOS = [{"name": "acme/widgets", "forge": "gitea"}]
-
-
-class Operator:
-    def __init__(self, **answers):
-        self.answers, self.told = answers, []
-        self.tell = self.told.append
-
-    def ask(self, key, question, default="", *, secret=False):
-        return self.answers.get(key.removeprefix("gitea-"), default)
 
 
 @pytest.mark.parametrize(
@@ -58,7 +50,11 @@ async def test_init_shows_the_account_and_refuses_the_operators_own(gitea):
     answers = {"url": f"{gitea.server.url}/", "token": gitea.server.tokens[AGENT]}
     found = await PLUGIN.set_up(operator := Operator(**answers, operator="alice"), [gitea.name])
     assert found.section == gitea.settings()["gitea"]
-    assert found.secrets == {"GITEA_TOKEN": answers["token"]} and AGENT in operator.told[-1]
+    assert (
+        found.secrets == {"GITEA_TOKEN": answers["token"]}
+       
+    assert f"act as {AGENT}" in operator.told
+    )
     assert found.author == f"{AGENT} <{AGENT}@example.com>"
     for wrong, remedy in [
         ({"operator": AGENT}, "your own"),

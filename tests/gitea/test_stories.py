@@ -7,10 +7,11 @@ import pytest
 from contracts.effects import Merge
 from contracts.triggers import Trigger
 from services.sources.gitea import site
-from tests.gitea.people import eventually
 from tests.gitea.rig import on_gitea
 from tests.gitea.server import AGENT, MERGER, ROOT
+from tests.sources.common import story_settings
 from tests.standins.model import decide, report, shell
+from tests.support.waiting import eventually
 
 WORKFLOW = "on: pull_request\njobs:\n  test:\n    runs-on: any\n    steps:\n      - run: pytest\n"
 
@@ -19,14 +20,6 @@ WORKFLOW = "on: pull_request\njobs:\n  test:\n    runs-on: any\n    steps:\n    
 def model(model):
     model.router = decide("accept", title="Count on")
     return model
-
-
-def settings(model):
-    return {
-        "models": model.settings,
-        "workers": {"job_after_seconds": 30, "confirm_after_seconds": 600},
-        "courier": {"retry_seconds": 0.2},
-    }
 
 
 async def delivered(system, after=""):
@@ -62,7 +55,7 @@ async def test_from_an_issue_through_red_ci_and_a_review_to_the_merge(
         "alice", {"app.py": "one\ntwo\nthree\n", ".gitea/workflows/ci.yml": WORKFLOW}
     )
     async with on_gitea(
-        tmp_path, gitea, settings(model), webhooks=webhooks, repo={"auto_merge": True}
+        tmp_path, gitea, story_settings(model), webhooks=webhooks, repo={"auto_merge": True}
     ) as system:
         issue = await gitea.open_issue("alice", "It stops at three", "@superagent count on")
         first = await delivered(system)
@@ -115,7 +108,7 @@ async def test_a_conflict_is_merged_in_once_and_closing_the_pull_request_drops_t
         shell(merge) + report("ready", "Merged."),
     ]
     await gitea.commit("alice", {"app.py": "one\n"})
-    async with on_gitea(tmp_path, gitea, settings(model), webhooks=False) as system:
+    async with on_gitea(tmp_path, gitea, story_settings(model), webhooks=False) as system:
         await gitea.open_issue("alice", "Change it", assignees=[AGENT])
         first = await delivered(system)
         await gitea.commit("bob", {"app.py": "theirs\n"})

@@ -5,11 +5,8 @@ from contextlib import asynccontextmanager
 import pytest
 
 from contracts.triggers import Trigger
-from services.sources.github.source import GitHubSource
-from services.sources.protocol import Outgoing
-from services.sources.registry import open_config
+from tests.sources.common import a_message, alone
 from tests.support.github import github_environment, github_settings, on_github
-from tests.support.system import write_config
 
 AGENT = "superagent"
 PNG = b"\x89PNG\r\n\x1a\n a picture"
@@ -20,11 +17,8 @@ async def opened(folder, hub, environment=None, **options):
     with pytest.MonkeyPatch.context() as patch:
         for name, value in (github_environment(hub) | (environment or {})).items():
             patch.setenv(name, value)
-        source = GitHubSource(open_config(write_config(folder, github_settings(hub, **options))))
-        try:
+        async with alone("github", folder, github_settings(hub, **options)) as source:
             yield source
-        finally:
-            await source.close()
 
 
 def thread_of(issue):
@@ -32,8 +26,7 @@ def thread_of(issue):
 
 
 def message(issue, text="Done.", **more):
-    fields = {"marker": "msg-1", "purpose": "result", "language": "en", "ticket": "T-1"}
-    return Outgoing(thread=thread_of(issue), text=text, **fields | more)
+    return a_message(thread_of(issue), text, **more)
 
 
 class Reader:

@@ -1,10 +1,24 @@
 """First contact, catching up, repair, and the quota."""
 
+import itertools
+
 import pytest
 from msgspec.structs import replace
 
-from services.ingest import inbox
+from services.ingest.inbox import Inbox
+from services.sources.protocol import TryAgain
 from tests.github.rig import AGENT, ingesting, message, opened
+
+
+def fill_up_after_every(count, monkeypatch):
+    store, numbers = Inbox.store, itertools.count(1)
+
+    async def store_unless_full(*arguments, **options):
+        if next(numbers) % count == 0:
+            raise TryAgain("The inbox is full.")
+        await store(*arguments, **options)
+
+    monkeypatch.setattr(Inbox, "store", store_unless_full)
 
 
 async def test_polling_starts_from_now_and_catches_up_over_pages_after_downtime(
@@ -19,7 +33,7 @@ async def test_polling_starts_from_now_and_catches_up_over_pages_after_downtime(
 
         await reader.system.stop("ingest")
         hub.advance(86_400)
-        monkeypatch.setattr(inbox, "MOST_WAITING_IN_A_THREAD", 25)  # Fewer than were missed.
+        fill_up_after_every(40, monkeypatch)
         missed = [issue.comment("bob", f"Note {n}.") for n in range(105)]
         late = issue.comment("bob", "Hm.")
         late.edit("Hm, edited before anyone looked.")

@@ -15,25 +15,11 @@ from services.sources.github.plugin import PLUGIN
 from services.sources.github.settings import GitHubSection
 from services.sources.registry import open_config, secret_names
 from tests.github.rig import AGENT, opened
+from tests.sources.common import Operator
 from tests.standins.github.description import TESTS, package
 from tests.support.system import write_config
 
 REPOS = [{"name": "acme/widgets", "forge": "github"}]
-
-
-class Operator:
-    def __init__(self, hub, **answers):
-        self.answers = {"api_url": hub.api_url, **answers}
-        self.told = asyncio.Queue()
-
-    def tell(self, text):
-        self.told.put_nowait(text)
-
-    def ask(self, key, question, default="", *, secret=False):
-        return self.answers.get(key.removeprefix("github-").replace("-", "_"), default)
-
-    def choose(self, key, question, choices):
-        return self.ask(key, question, next(iter(choices)))
 
 
 @pytest.mark.parametrize(
@@ -95,34 +81,37 @@ def test_each_role_gets_only_the_secrets_that_it_uses(tmp_path, monkeypatch):
 
 
 async def test_init_shows_the_account_and_refuses_the_operators_own(hub, repo):
-    operator = Operator(hub, token=f" {hub.token}\n", operator="alice")
+    operator = Operator(api_url=hub.api_url, token=f" {hub.token}\n", operator="alice")
     done = await PLUGIN.set_up(operator, [repo.name])
     assert done.author.startswith(f"superagent <{hub.account('superagent').id}+superagent@users.")
     assert (done.section, done.secrets) == ({"api_url": hub.api_url}, {"GITHUB_TOKEN": hub.token})
-    assert operator.told.get_nowait() == f"The agent will act as {AGENT}."
+    assert operator.told == f"The agent will act as {AGENT}.\n"
     for token, remedy in [
         (hub.issue_token("alice"), "your own"),
         (hub.issue_token("rita"), "give it write access"),
         ("ghp_wrong", "valid token"),
     ]:
         with pytest.raises(Problem, match=remedy):
-            await PLUGIN.set_up(Operator(hub, token=token, operator="@Alice"), [repo.name])
+            await PLUGIN.set_up(
+                Operator(api_url=hub.api_url, token=token, operator="@Alice"), [repo.name]
+            )
 
 
 async def test_init_takes_an_apps_key_as_an_editor_saved_it(tmp_path, hub, repo):
     (tmp_path / "key.pem").write_text(hub.app_private_key, "utf-8-sig", newline="\r\n")
     answers = {"auth": "app", "app_id": str(hub.app_id), "app_key": str(tmp_path / "key.pem")}
-    done = await PLUGIN.set_up(operator := Operator(hub, **answers), [repo.name])
-    assert done.section["app_id"] == hub.app_id and "[bot]" in operator.told.get_nowait()
+    done = await PLUGIN.set_up(operator := Operator(api_url=hub.api_url, **answers), [repo.name])
+    assert done.section["app_id"] == hub.app_id and "[bot]" in operator.told
     (tmp_path / "key.pem").write_text("not a key")
     with pytest.raises(Problem, match="not a private key"):
-        await PLUGIN.set_up(Operator(hub, **answers), [repo.name])
+        await PLUGIN.set_up(Operator(api_url=hub.api_url, **answers), [repo.name])
 
 
 async def test_init_creates_an_app_by_manifest_that_doctor_accepts(tmp_path, hub, repo):
-    operator = Operator(hub, auth="new-app", public_url="https://agent.example.com/")
+    told, answers = asyncio.Queue(), {"auth": "new-app", "public_url": "https://agent.example.com/"}
+    operator = Operator(told.put_nowait, api_url=hub.api_url, **answers)
     setting_up = asyncio.create_task(PLUGIN.set_up(operator, [repo.name]))
-    address = re.search(r"http://\S+", await operator.told.get())[0]
+    address = re.search(r"http://\S+", await told.get())[0]
     async with httpx.AsyncClient(trust_env=False) as browser:
         page = (await browser.get(address)).text
         action, manifest = map(html.unescape, re.findall(r'(?:action|value)="(.*?)"', page))

@@ -6,10 +6,10 @@ import pytest
 
 from contracts.effects import Merge, Settled
 from contracts.triggers import Trigger
+from tests.github.rig import AGENT
+from tests.sources.common import story_settings
 from tests.standins.model import decide, report, shell
 from tests.support.github import on_github
-
-AGENT = "superagent"
 
 
 @pytest.fixture
@@ -19,11 +19,7 @@ def model(model):
 
 
 def settings(model):
-    return {
-        "models": model.settings,
-        "workers": {"job_after_seconds": 30, "confirm_after_seconds": 600},
-        "courier": {"post_seconds": 1.5, "retry_seconds": 0.05},
-    }
+    return story_settings(model, post_seconds=1.5)  # A lost answer is waited out for this long.
 
 
 async def test_a_mention_becomes_a_pull_request_that_a_follow_up_updates(

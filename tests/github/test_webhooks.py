@@ -12,6 +12,7 @@ from services.sources.protocol import Hook
 from tests.github.rig import ingesting, opened
 from tests.standins.github.description import example_webhooks
 from tests.standins.github.webhooks import sign, signed
+from tests.support.waiting import eventually
 
 
 async def test_every_example_payload_is_taken_or_skipped_without_an_error(
@@ -36,11 +37,10 @@ async def test_every_example_payload_is_taken_or_skipped_without_an_error(
         assert stored == set(EVENTS)
 
         async def is_worked_off():
+            assert not ingest.problems
             return not (await ingest.connection.jetstream().stream_info("INBOX")).state.messages
 
-        while not await is_worked_off():
-            assert not ingest.problems
-            await reader.system.reader.until(lambda: False, 0.05)
+        await eventually(is_worked_off)
         await reader.system.reader.catch_up()
         assert {"issue", "message", "edit", "pull"} <= {t.what for t in reader.system.of(Trigger)}
 

@@ -8,9 +8,10 @@ from pathlib import Path
 
 import pytest
 
-from tests.executor.rig import PATIENT, working
+from tests.executor.rig import working
 from tests.runner.index import package_index
 from tests.standins.model import call, report, shell
+from tests.support.system import PATIENT
 
 TYPESCRIPT = (Path(__file__).parents[1] / "node_modules/typescript").resolve()
 

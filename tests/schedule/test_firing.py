@@ -1,40 +1,38 @@
 """Schedules and reminders in the running system."""
 
-import asyncio
 from datetime import UTC, datetime
 
 from contracts.triggers import Trigger
-from services.ingest.inbox import Inbox
-from services.ingest.intake import SourceIntake
 from services.sources.schedule.source import ScheduleSource
-from tests.executor.rig import PATIENT, working
+from tests.executor.rig import working
+from tests.sources.common import intake_of
 from tests.standins.github import serve_github
 from tests.standins.model import ScriptedModel, report, shell
 from tests.support.github import on_github
+from tests.support.system import PATIENT
+from tests.support.waiting import eventually
 
 LEAP_DAYS = {"name": "deps", "cron": "0 0 29 2 *", "request": "Update the dependencies."}
 
 
-async def intake_of(system):
-    """Once the running source has met the schedule."""
-    ingest = system.services["ingest"]
-    intake = SourceIntake(ingest, Inbox(ingest), "schedule")
-    while not await intake.position("deps"):
-        await asyncio.sleep(0.02)
+async def met(system):
+    """The schedule's intake, once the running source has met it."""
+    intake = intake_of(system, "schedule")
+    await eventually(lambda: intake.position("deps"))
     return intake
 
 
 async def look(system, year):
     """As an ingest would that starts in that year."""
     source = ScheduleSource(system.services["ingest"].config)
-    await source.fire_what_is_due(await intake_of(system), datetime(year, 6, 1, tzinfo=UTC))
+    await source.fire_what_is_due(await met(system), datetime(year, 6, 1, tzinfo=UTC))
 
 
 async def test_a_new_schedule_has_missed_nothing_and_a_firing_needs_no_router_call(tmp_path):
     async with working(tmp_path, report("ready", "All are current.")) as rig:
         system = rig.system
         system.configure(schedules=[LEAP_DAYS])  # With no restart.
-        await intake_of(system)
+        await met(system)
         assert not system.of(Trigger)
 
         await look(system, 2097)

@@ -10,20 +10,20 @@ import msgspec
 from nats.errors import NoRespondersError
 
 from contracts.triggers import Trigger
-from services.ingest.inbox import Inbox
-from services.ingest.intake import SourceIntake
 from services.runtime.connection import request
 from services.sources.local.say import say
 from services.sources.registry import open_config, open_sources
 from services.sources.schedule.source import Position, ScheduleSource
 from tests.feishu.rig import Team
-from tests.gitea.people import eventually, new_repository
+from tests.gitea.people import new_repository
 from tests.gitea.rig import on_gitea
 from tests.gitea.server import AGENT
+from tests.sources.common import intake_of
 from tests.standins.feishu import FeishuStandIn
 from tests.standins.github import serve_github
 from tests.support.github import on_github
 from tests.support.system import running
+from tests.support.waiting import eventually
 from tests.webhook import rig as webhook
 
 
@@ -263,8 +263,7 @@ class Schedule(Rig):
 
     @property
     def _intake(self):
-        ingest = self.system.services["ingest"]
-        return SourceIntake(ingest, Inbox(ingest), "schedule")
+        return intake_of(self.system, "schedule")
 
     def _asking(self, text):
         return {"schedules": [{"name": "deps", "cron": self.CRON, "request": text}]}

@@ -10,8 +10,9 @@ from contracts.decisions import Filtered
 from contracts.policy import standing
 from contracts.problems import Problem
 from contracts.triggers import MAX_TEXT_CHARACTERS
-from services.sources.protocol import Outgoing, Uncertain
+from services.sources.protocol import Uncertain
 from services.sources.registry import plugins
+from tests.sources.common import a_message
 from tests.sources.rigs import RIGS
 from tests.standins.model import ScriptedModel
 
@@ -40,15 +41,7 @@ async def asked(rig):
     """A first trigger, and a reply to it."""
     await rig.send("first")
     [(_, trigger)] = await rig.arrived("first")
-    reply = Outgoing(
-        marker="msg-1",
-        thread=trigger.thread,
-        anchor=trigger.anchor,
-        purpose="result",
-        language="en",
-        text="Done.",
-    )
-    return trigger, reply
+    return trigger, a_message(trigger.thread, anchor=trigger.anchor)
 
 
 def test_every_source_is_held_to_the_contract():

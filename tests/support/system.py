@@ -23,6 +23,8 @@ from services.sources.local.say import say
 from services.sources.registry import open_config
 
 SPINE = ("ingest", "router", "dispatcher", "executor", "runner", "courier", "projector")
+PATIENT = {"job_after_seconds": 60, "confirm_after_seconds": 3600}
+"""For `workers`: a slow machine brings no job or confirmation that a script does not expect."""
 
 
 def free_address():

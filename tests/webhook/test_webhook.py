@@ -10,9 +10,10 @@ from contracts.envelope import ERASED
 from contracts.problems import Problem
 from contracts.triggers import Trigger
 from services.admin import erasing
-from services.sources.protocol import Outgoing, Refused, TryAgain
+from services.sources.protocol import Refused, TryAgain
 from services.sources.registry import open_config, open_sources, secret_names
 from tests.executor.rig import FIX, VERIFY, working
+from tests.sources.common import a_message, alone
 from tests.standins.model import report, shell
 from tests.support.system import running, write_config
 from tests.webhook.rig import HOOK, REPOS, SECRET, receiver, send, signed
@@ -121,12 +122,11 @@ async def test_without_a_secret_nothing_is_taken_and_without_a_rule_nothing_cost
     [(429, TryAgain), (500, TryAgain), (410, Refused), (302, Refused)],
 )
 async def test_a_reply_that_fails_says_whether_to_repeat_it(tmp_path, status, error):
-    message = Outgoing(marker="msg-1", thread="alerts:t", purpose="result", language="en")
     with receiver(status) as (url, _):
         settings = {"repos": REPOS, "webhooks": [HOOK | {"reply_url": url}]}
-        async with open_sources(open_config(write_config(tmp_path, settings))) as sources:
+        async with alone("alerts", tmp_path, settings) as source:
             with pytest.raises(error, match="reply_url") as raised:
-                await sources["alerts"].post(message)
+                await source.post(a_message("alerts:t"))
     assert getattr(raised.value, "after_seconds", 0) == (7 if error is TryAgain else 0)
 
 

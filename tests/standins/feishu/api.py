@@ -73,7 +73,6 @@ class Api:
             ("GET", "im/v1/messages/{id}/resources/{key}", self.download, READ),
             ("POST", "im/v1/messages", self.create, SEND),
             ("POST", "im/v1/messages/{id}/reply", self.reply, SEND),
-            ("PATCH", "im/v1/messages/{id}", self.patch, SEND),
             ("DELETE", "im/v1/messages/{id}", self.delete, SEND),
             ("POST", "im/v1/messages/{id}/reactions", self.react, REACT),
             ("POST", "im/v1/images", self.upload_image, ("im:resource",)),
@@ -244,13 +243,6 @@ class Api:
             raise refusal(230022)
         if self.filters_personal_data and contents.PERSONAL_DATA.search(text):
             raise refusal(230028)
-
-    async def patch(self, request):
-        message, body = self._own(request), await request.json()
-        if message.type != "interactive" or not message.content["config"].get("update_multi"):
-            raise Refusal(230001, "This message is NOT a shared card.")
-        message.content = contents.checked("interactive", body["content"], self.world.resources)
-        return {}
 
     async def delete(self, request):
         self._own(request).recalled = True

@@ -28,8 +28,6 @@ class LongConnections:
         self.sockets = {}  # socket: its transport
         self.silent = set()
         self.refusals = []
-        self.accepted = 0
-        self.ping_seconds = 120
         self.random = random.Random(0)
         self._tickets = set()
         self._awaited = {}
@@ -46,7 +44,7 @@ class LongConnections:
             "ReconnectCount": -1,
             "ReconnectInterval": 120,
             "ReconnectNonce": 30,
-            "PingInterval": self.ping_seconds,
+            "PingInterval": 120,
         }
 
     async def discover(self, request):
@@ -69,7 +67,6 @@ class LongConnections:
         socket = web.WebSocketResponse()
         await socket.prepare(request)
         self.sockets[socket] = request.transport
-        self.accepted += 1
         try:
             async for received in socket:
                 if received.type == aiohttp.WSMsgType.BINARY and socket not in self.silent:

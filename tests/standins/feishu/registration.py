@@ -11,7 +11,6 @@ from aiohttp import web
 class Registration:
     def __init__(self, world):
         self.world = world
-        self.brand = "feishu"
         self.requested = {}
         self._outcomes = {}
 
@@ -42,6 +41,6 @@ class Registration:
         created = {
             "client_id": world.app_id,
             "client_secret": world.app_secret,
-            "user_info": {"open_id": person.id, "tenant_brand": self.brand},
+            "user_info": {"open_id": person.id, "tenant_brand": "feishu"},
         }
         self._outcomes[query["user_code"][0]] = created if approve else {"error": "access_denied"}

@@ -10,7 +10,7 @@ from tests.standins.feishu import content
 from tests.standins.feishu.api import Api, refusal
 from tests.standins.feishu.delivery import CONNECTION_LIMIT, LongConnections, post_event
 from tests.standins.feishu.registration import Registration
-from tests.standins.feishu.world import ALL_SCOPES, TENANT, Chat, Person, World
+from tests.standins.feishu.world import TENANT, Chat, Person, World
 
 RECEIVED = "im.message.receive_v1"
 
@@ -28,8 +28,8 @@ class FeishuStandIn:
     Events go over the long connection, or to `webhook_url` once that is set.
     """
 
-    def __init__(self, scopes=ALL_SCOPES):
-        self.world = World(scopes)
+    def __init__(self):
+        self.world = World()
         self.api = Api(self.world)
         self.connections = LongConnections(self.world)
         self.registration = Registration(self.world)

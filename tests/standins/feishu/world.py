@@ -146,12 +146,12 @@ class Message:
 
 
 class World:
-    def __init__(self, scopes):
+    def __init__(self):
         self.app_id = "cli_a1b2c3d4e5f60708"
         self.app_secret = "stand-in-app-secret-0123456789ab"
         self.verification_token = "stand-in-verification-token-0123"
         self.encrypt_key = "stand-in-encrypt-key-0123456789a"
-        self.scopes = set(scopes)
+        self.scopes = set(ALL_SCOPES)
         self.skew_seconds = 0.0
         self._serial = itertools.count(1)
         self._last_ms = 0

@@ -115,21 +115,10 @@ class Comment(Written):
 
 
 class Pull(Issue):
-    def __init__(
-        self,
-        repo,
-        login,
-        title,
-        body,
-        head,
-        base="main",
-        draft=False,
-        head_repo=None,
-        maintainer_can_modify=False,
-    ):
+    def __init__(self, repo, login, title, body, head, base="main", draft=False, head_repo=None):
         super().__init__(repo, login, title, body)
         self.head, self.base, self.draft = head, base, draft
-        self.head_repo, self.maintainer_can_modify = head_repo or repo, maintainer_can_modify
+        self.head_repo = head_repo or repo
         self.head_sha = self.base_sha = self.merged_by = self.merge_commit = None
         self.reviews, self.requested_reviewers = [], []
         self.follow_branches(login)

@@ -24,8 +24,8 @@ def package(name):
 
 
 @cache
-def example_webhooks(edition="api.github.com"):
-    index = package("@octokit/webhooks-examples") / edition / "index.json"
+def example_webhooks():
+    index = package("@octokit/webhooks-examples") / "api.github.com" / "index.json"
     return {event["name"]: event["examples"] for event in msgspec.json.decode(index.read_bytes())}
 
 

@@ -75,7 +75,7 @@ class Repository:
         return self._opened(Issue(self, login, title, body))
 
     def open_pull(self, login, head, title, body=None, **options):
-        """Options: `base`, `draft`, `head_repo` (a fork), `maintainer_can_modify`."""
+        """Options: `base`, `draft`, `head_repo` (a fork)."""
         return self._opened(Pull(self, login, title, body, head, **options))
 
     def _opened(self, issue):

@@ -107,15 +107,8 @@ async def _download(hub, request):
     return Response("".join(f"{job.at[:-1]}.1234567Z {line}\n" for line in lines))
 
 
-def _may_push(hub, token, repo):
-    login = token.account.login
-    invited = any(
-        pull.head_repo is repo and pull.maintainer_can_modify and pull.state == "open"
-        for base in hub.repos.values()
-        if base.permission(login) == "write"
-        for pull in base.pulls
-    )
-    return not token.read_only and (invited or repo.permission(login) in ("write", "admin"))
+def _may_push(token, repo):
+    return not token.read_only and repo.permission(token.account.login) in ("write", "admin")
 
 
 async def _git(hub, request):
@@ -131,7 +124,7 @@ async def _git(hub, request):
         return Response("Invalid username or token.", 401, {"www-authenticate": "Basic"})
     if not (repo and can_see(token, repo)):
         return Response("Repository not found.", 404, media_type="text/plain")
-    if pushing and not _may_push(hub, token, repo):
+    if pushing and not _may_push(token, repo):
         message = f"Permission to {repo.name}.git denied to {token.account.login}."
         return Response(message, 403, media_type="text/plain")
     response = await repo.git.serve(request, rest, token.may_push_workflows)

@@ -111,7 +111,6 @@ def pull(item):
         "merged_by": user(item.merged_by),
         "mergeable": mergeable,
         "mergeable_state": {None: "unknown", True: "clean", False: "dirty"}[mergeable],
-        "maintainer_can_modify": item.maintainer_can_modify,
         "additions": sum(int(added) for added, _, _ in item.files),
         "deletions": sum(int(removed) for _, removed, _ in item.files),
         "changed_files": len(item.files),
