@@ -132,12 +132,9 @@ class Models:
             await self._end(model, call, time.monotonic() - started, known, str(problem))
             raise
         except asyncio.CancelledError:
-            with suppress(TimeoutError):
-                async with asyncio.timeout(1):  # A broker that is gone must not hold up a stop.
-                    seconds = time.monotonic() - started
-                    await self._end(model, call, seconds, _USE_UNKNOWN, "cancelled")
+            await self._end_cancelled(model, call, time.monotonic() - started, _USE_UNKNOWN)
             raise
-        ending = self._end(model, call, time.monotonic() - started, completion)
+        ending = asyncio.shield(self._end(model, call, time.monotonic() - started, completion))
         spelled = msgspec.json.encode(completion.reply).decode() if keep_reply else ""
         _, text = await asyncio.gather(ending, self._service.texts.put(spelled))
         return Answer(call.id, completion.reply, completion.input_tokens, text)
@@ -176,11 +173,21 @@ class Models:
             self._on_their_way[begun.id] = Claim(call.ticket, worst)
             try:
                 await service.append(begun)
+            except asyncio.CancelledError:
+                await self._end_cancelled(model, begun, 0.0, _NOTHING_USED)
+                raise
             finally:
                 del self._on_their_way[begun.id]
             if not over(begun.leeway, claims_before(service.state, begun.id, time.time())):
                 return begun, most if most < possible else None
             await self._end(model, begun, 0.0, _NOTHING_USED, "another service was first")
+
+    async def _end_cancelled(
+        self, model: Model, call: CallBegun, seconds: float, used: Completion
+    ) -> None:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(1):  # A broker that is gone must not hold up a stop.
+                await self._end(model, call, seconds, used, "cancelled")
 
     async def _end(
         self, model: Model, call: CallBegun, seconds: float, used: Completion, error: str = ""
