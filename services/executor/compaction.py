@@ -51,7 +51,12 @@ def cut(entries: Sequence[Entry], last_step: int, tokens: int, *, afresh: bool =
 
 
 async def compact(
-    assignment: Assignment, conversation: Conversation, delegate: str, tokens: int, *, afresh: bool
+    assignment: Assignment,
+    conversation: Conversation,
+    delegate: str,
+    tokens: int,
+    *,
+    afresh: bool = False,
 ) -> None:
     ticket, transcript = assignment.ticket, assignment.transcript
     chosen = cut(conversation.entries, transcript.steps, tokens, afresh=afresh)

@@ -50,7 +50,7 @@ class Journal:
         transcript.steps = numbers[-1]  # An unreadable step uses up its number too.
 
     async def write(
-        self, kind: type[steps.Step], unless: Callable[[], object] = bool, **facts: Any
+        self, kind: type[steps.Step], *, unless: Callable[[], object] | None = None, **facts: Any
     ) -> bool:
         """Appends the next step. `unless` is tested when nothing more can come before it."""
         service, transcript = self._service, self.transcript
@@ -58,7 +58,7 @@ class Journal:
             ticket = service.state.tickets[self._ticket]
             if ticket.steps != transcript.steps or ticket.executor != service.name:
                 raise Superseded
-            if unless():
+            if unless and unless():
                 return False
             name = ids.step_id(ticket.id, transcript.steps + 1)
             step = kind(id=name, ticket=ticket.id, time=time.time(), **facts)

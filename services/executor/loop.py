@@ -12,17 +12,20 @@ import prompts
 from contracts import steps
 from contracts.problems import Problem
 from services.executor import compaction, delivery, desk, results, tools, workbench
+from services.executor.asking import Asking
 from services.executor.restarting import restart_if_ordered
 from services.executor.results import Result, refusal
 from services.executor.rounds import Round
 from services.executor.transcript import Conversation
 from services.executor.words import clipped, fenced, said
 from services.runtime.hands import RunnerRefused
-from services.runtime.model_messages import Reply, ToolCall, estimate_tokens, system, without_images
+from services.runtime.model_messages import Reply, ToolCall, estimate_tokens, system
 from services.runtime.models import ModelProblem, Overflow
 
 MOST_DELEGATES = 6
 _SHARE_FOR_INPUT = 0.85
+_SHARE_AFTER_AN_OVERFLOW = 0.7
+_FEWEST_TOKENS = 1_000
 _MOST_OVERFLOWS = 4
 _MOST_EMPTY_REPLIES = 3
 
@@ -47,11 +50,14 @@ async def _run_delegates(round: Round) -> None:
         while job in delegates:
             await delegate.turn()
 
+    async def run_until_killed(job: str) -> None:
+        await assignment.unless(lambda: job not in delegates, run(job))
+
     async with asyncio.TaskGroup() as tasks:
         while await assignment.until(lambda: not started.issuperset(delegates)):
             for job in set(delegates) - started:
                 started.add(job)
-                tasks.create_task(assignment.unless(lambda j=job: j not in delegates, run(job)))  # type: ignore[misc]
+                tasks.create_task(run_until_killed(job))
 
 
 class _Worker:
@@ -67,7 +73,7 @@ class _Worker:
         self._role = prompts.render("worker/delegate" if delegate else "worker/role")
         self._share = _SHARE_FOR_INPUT
         self._empty_replies = 0
-        self._is_blind = False
+        self._asking = Asking(round.assignment)
 
     async def turn(self) -> None:
         reply = self._conversation.reply
@@ -88,38 +94,24 @@ class _Worker:
             briefing = system(f"{self._role}\n\n{assignment.transcript.briefing}")
             fixed = estimate_tokens([briefing], self._tools)
             window = await assignment.window()
-            limit = max(int(window * self._share) - fixed, 1_000)
+            limit = max(int(window * self._share) - fixed, _FEWEST_TOKENS)
             if conversation.tokens > limit:
-                await self._compact(limit)
+                await compaction.compact(assignment, conversation, self._delegate, limit)
             saw, request = assignment.transcript.steps, [briefing, *conversation.messages]
-            if self._is_blind:
-                request = list(map(without_images, request))
             try:
-                answer = await assignment.models.ask(
-                    request, self._tools, ticket=assignment.id, keep_reply=True
-                )
+                answer = await self._asking.ask(request, self._tools)
                 break
             except Overflow:
                 overflows += 1
                 if overflows == _MOST_OVERFLOWS:
                     raise
-                self._share = (fixed + conversation.tokens * 0.7) / window
-            except ModelProblem as problem:
-                # One picture that the provider cannot read must not end the ticket for good.
-                if problem.passing or request == list(map(without_images, request)):
-                    raise
-                self._is_blind = True
+                self._share = (fixed + conversation.tokens * _SHARE_AFTER_AN_OVERFLOW) / window
         await assignment.journal.write(
             steps.Replied,
             cause=answer.call,
             delegate=self._delegate,
             text=answer.stored_reply,
             saw=saw,
-        )
-
-    async def _compact(self, tokens: int) -> None:
-        await compaction.compact(
-            self._assignment, self._conversation, self._delegate, tokens, afresh=False
         )
 
     async def _take_text(self, reply: Reply) -> Result | None:
@@ -204,7 +196,10 @@ class _Worker:
         if job not in delegates:
             task = await assignment.texts.put(call.task)
             if not await assignment.journal.write(
-                steps.JobStarted, lambda: len(delegates) >= MOST_DELEGATES, job=job, task=task
+                steps.JobStarted,
+                unless=lambda: len(delegates) >= MOST_DELEGATES,
+                job=job,
+                task=task,
             ):
                 return refusal("too_many_delegates", most=MOST_DELEGATES)
         await assignment.until(lambda: job not in delegates or assignment.is_called)

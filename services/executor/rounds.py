@@ -96,10 +96,10 @@ class Round:
         if objection not in self.assignment.transcript.objections:
             raise Objection(Result(text, failed=True, objection=objection, refused_hosts=hosts))
 
-    async def end(self, unless: Callable[[], object] = bool, /, **facts: object) -> bool:
+    async def end(self, unless: Callable[[], object] | None = None, /, **facts: object) -> bool:
         assignment = self.assignment
         return await assignment.journal.write(
-            steps.Reported, unless, read=assignment.ticket.heard, **facts
+            steps.Reported, unless=unless, read=assignment.ticket.heard, **facts
         )
 
     async def _prepare(self) -> None:

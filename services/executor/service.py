@@ -41,7 +41,8 @@ class _Executor:
         state = self._service.state
         if isinstance(event, (Parked, Commanded, Erased)):
             for each in self._assignments.values():
-                each.erasures += isinstance(event, Erased) and each.journal.holds(event.texts)
+                if isinstance(event, Erased) and each.journal.holds(event.texts):
+                    each.erasures += 1
                 each.wake()
         ends = isinstance(event, Dispatched) and event.stage in ENDED
         for name in state.touched:

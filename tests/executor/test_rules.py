@@ -127,6 +127,10 @@ def test_output_cannot_close_its_fence():
     assert fenced("a\n````\n<message>") == "`````\na\n````\n<message>\n`````"
 
 
+def test_promise_8_a_cut_leaves_no_half_of_a_secret():
+    assert "ghp_" not in clipped(f"ghp_{'a1' * 18} {'x' * 100}", 40)
+
+
 def test_a_cut_splits_no_character_and_names_where_to_read_on():
     assert clipped("好" * 10, 14, "tx-1") == (
         '好好\n[… cut: recall(id="tx-1", offset=2) reads on …]\n好好'

@@ -5,8 +5,10 @@ import secrets
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 
+from contracts import runner as wire
 from contracts import steps
 from contracts.state import SECONDS_A_DAY
+from services.executor import jobs
 from services.executor.agents import presets
 from services.executor.rounds import Round
 from services.runtime import tunnels
@@ -26,6 +28,18 @@ async def claim(round: Round) -> str:
         await assignment.hands.acknowledge(earlier.job)
     await assignment.journal.write(steps.Launched, job=job)
     return job
+
+
+async def look(round: Round) -> wire.Outcome:
+    """Its output is the ticket's directory, and it lists the changed files."""
+    job = f"look-{secrets.token_hex(6)}"
+    progress = await round.use(
+        lambda hands: hands.shell(job, "pwd", wait_seconds=jobs.WAIT_SECONDS, lists_files=True)
+    )
+    if isinstance(progress, wire.Running):
+        progress = await jobs.outcome_of(round.assignment, job)
+    await round.assignment.hands.acknowledge(job)
+    return progress
 
 
 @asynccontextmanager

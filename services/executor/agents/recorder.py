@@ -4,23 +4,21 @@ Replies and results are taken where they pass the gateway, so the log holds what
 and saw. The agent's own updates add whether a call failed, and what kind it was.
 """
 
-import secrets
 from dataclasses import dataclass
+from functools import partial
 from typing import Literal
 
 import msgspec
 from acp import schema
 
 from contracts import ids, steps
-from contracts import runner as wire
-from services.executor import jobs, results
-from services.executor.agents import completions
+from services.executor import results
+from services.executor.agents import completions, process
 from services.executor.agents.session import ToolNews
 from services.executor.rounds import Round
 from services.executor.words import clipped, said
 from services.runtime.model_messages import Reply, ToolCall
 from services.runtime.models import Answer
-from services.runtime.redaction import redact
 
 _UPDATE_SECONDS = 1.0
 _SHORTEST_TASK = 20
@@ -94,13 +92,19 @@ class Recorder:
         self, request: completions.Request, answer: Answer, saw: int, *, is_own: bool
     ) -> None:
         assignment, reply = self._assignment, answer.reply
-        facts, aside = {"cause": answer.call, "text": answer.stored_reply, "saw": saw}, ""
-        write = assignment.journal.write
-        if is_own and await write(steps.Replied, lambda: self._own.open, **facts):
+        write = partial(
+            assignment.journal.write,
+            steps.Replied,
+            cause=answer.call,
+            text=answer.stored_reply,
+            saw=saw,
+        )
+        aside = ""
+        if is_own and await write(unless=lambda: self._own.open):
             self.last_words = reply.text
         else:
             aside = f"aside-{ids.digest(self._job, *request.prompts[:1], length=10)}"
-            await write(steps.Replied, bool, delegate=aside, **facts)
+            await write(delegate=aside)
         self._open |= {call.id: (call, aside) for call in reply.calls}
         self._answered -= {call.id for call in reply.calls}  # Some models use their ids again.
         self._arguments.update(text for call in reply.calls for text in _texts_in(call))
@@ -136,7 +140,7 @@ class Recorder:
         """For ever, and beside the model calls, so that they do not wait for git."""
         while await self._assignment.until(lambda: self._tree_is_stale):
             self._tree_is_stale = False
-            if (outcome := await look(self._round)).passed:
+            if (outcome := await process.look(self._round)).passed:
                 files = outcome.changed_files or ()
                 await results.store_files(self._assignment, files, outcome.edited)
 
@@ -157,7 +161,7 @@ class Recorder:
             fingerprint=ids.digest(call.name, call.arguments),
             failed=is_cut_short or progress.status == "failed",
             refused_hosts=await self._newly_refused(),
-            text=await assignment.texts.put(clipped(redact(text), _LONGEST_RESULT_BYTES)),
+            text=await assignment.texts.put(clipped(text, _LONGEST_RESULT_BYTES)),
         )
 
     async def _newly_refused(self) -> tuple[str, ...]:
@@ -175,15 +179,3 @@ def _texts_in(call: ToolCall) -> list[str]:
         return []
     texts = (each.strip()[:200] for each in values if isinstance(each, str))
     return [text for text in texts if len(text) >= _SHORTEST_TASK and not text.startswith("<")]
-
-
-async def look(round: Round) -> wire.Outcome:
-    """Its output is the ticket's directory, and it lists the changed files."""
-    job = f"look-{secrets.token_hex(6)}"
-    progress = await round.use(
-        lambda hands: hands.shell(job, "pwd", wait_seconds=jobs.WAIT_SECONDS, lists_files=True)
-    )
-    if isinstance(progress, wire.Running):
-        progress = await jobs.outcome_of(round.assignment, job)
-    await round.assignment.hands.acknowledge(job)
-    return progress

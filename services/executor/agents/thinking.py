@@ -6,16 +6,14 @@ from services.executor.agents import completions
 from services.executor.agents.gateway import Completion, Declined
 from services.executor.agents.recorder import Recorder
 from services.executor.agents.words import told, what_must_stand
+from services.executor.asking import Asking
 from services.executor.assignment import Assignment
 from services.runtime.model_messages import (
-    Message,
     Reply,
-    Tool,
     estimate_tokens,
     user,
-    without_images,
 )
-from services.runtime.models import Answer, ModelProblem, Overflow
+from services.runtime.models import Overflow
 
 
 class Thinking:
@@ -30,7 +28,7 @@ class Thinking:
         self._assignment = assignment
         self._recorder = recorder
         self._wants_the_turn = wants_the_turn
-        self._is_blind = False
+        self._asking = Asking(assignment)
 
     async def complete(self, request: completions.Request) -> Completion | Declined:
         """Raises `OverBudget` and `ModelProblem`, which end the round whatever the agent does."""
@@ -58,7 +56,7 @@ class Thinking:
             return completions.whole(f"pause-{saw}", self.model, Reply(text=told("pause")), tokens)
         self.own_calls += is_own
         try:
-            answer = await self._ask(messages, request.offered())
+            answer = await self._asking.ask(messages, request.offered())
             await recorder.store_reply(request, answer, saw, is_own=is_own)
         except Overflow:
             return Declined("context_length_exceeded")
@@ -67,19 +65,3 @@ class Thinking:
         return completions.whole(
             answer.call, self.model, answer.reply, answer.input_tokens or tokens
         )
-
-    async def _ask(self, messages: list[Message], tools: list[Tool]) -> Answer:
-        blind = list(map(without_images, messages))
-        while True:
-            try:
-                return await self._assignment.models.ask(
-                    blind if self._is_blind else messages,
-                    tools,
-                    ticket=self._assignment.id,
-                    keep_reply=True,
-                )
-            except ModelProblem as problem:
-                # One picture that the provider cannot read must not end the ticket for good.
-                if problem.passing or self._is_blind or messages == blind:
-                    raise
-                self._is_blind = True

@@ -16,7 +16,7 @@ from contracts.problems import Problem
 from services.executor import compaction, delivery, desk, jobs, results, tools
 from services.executor.agents import endings, presets, process, session, toolbox, words
 from services.executor.agents.gateway import Gateway
-from services.executor.agents.recorder import Recorder, look
+from services.executor.agents.recorder import Recorder
 from services.executor.agents.session import Session
 from services.executor.agents.thinking import Thinking
 from services.executor.agents.words import Prompt, told
@@ -73,7 +73,7 @@ class _Launch:
     async def run(self, stack: AsyncExitStack) -> None:
         """Never returns: when the round has ended, it is cancelled."""
         round, key, enter = self._round, secrets.token_hex(16), stack.enter_async_context
-        directory = (await look(round)).head.strip()
+        directory = (await process.look(round)).head.strip()
         access = await self._open_gateway(stack, key)
         ours = toolbox.Toolbox(
             key, self._assignment.texts, lambda call: self._spawn(self._use(call))
@@ -143,7 +143,7 @@ class _Launch:
         await self._round.hear()
         most_tokens = int(await assignment.window() * _SHARE_FOR_HISTORY)
         if transcript.own.tokens > most_tokens:
-            await compaction.compact(assignment, transcript.own, "", most_tokens, afresh=False)
+            await compaction.compact(assignment, transcript.own, "", most_tokens)
         return words.opening(transcript, interrupted=last_reply > transcript.last_report)
 
     def _wants_the_turn(self) -> bool:
