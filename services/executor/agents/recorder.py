@@ -4,6 +4,7 @@ Replies and results are taken where they pass the gateway, so the log holds what
 and saw. The agent's own updates add whether a call failed, and what kind it was.
 """
 
+import asyncio
 from dataclasses import dataclass
 from functools import partial
 from typing import Literal
@@ -57,6 +58,7 @@ class Recorder:
         self._arguments: set[str] = set()
         self._refused_hosts: set[str] = set()
         self._tree_is_stale = False
+        self._storing = asyncio.Lock()
 
     def note(self, news: ToolNews) -> None:
         if news.tool_call_id in self._answered:
@@ -122,19 +124,20 @@ class Recorder:
 
         # The updates come by another channel, so the request may overtake them.
         await self._assignment.until(is_up_to_date, _UPDATE_SECONDS)
-        if not self._open:  # Calls that were not the model's: the agent made them by itself.
-            for name, progress in self._progress.items():
-                arguments = msgspec.json.encode([progress.title, progress.arguments]).decode()
-                call = ToolCall(name, progress.kind or "other", arguments)
-                self._open[name] = (call, f"aside-{ids.digest(self._job, length=10)}")
-        for name in list(self._open):
-            progress = self._progress.get(name, _Progress())
-            is_lost = giving_up_on == "all" or (giving_up_on == "own" and self._own.job_of(name))
-            if name in self._open and (name in seen or progress.has_ended or is_lost):
-                await self._store_result(*self._open.pop(name), progress, seen.get(name))
-        if not self._open:
-            self._answered |= set(self._progress)
-            self._progress.clear()
+        # Or `is_own` would find a call open whose result another request is just storing.
+        async with self._storing:
+            if not self._open:
+                self._open = self._calls_of_its_own()
+            for name in list(self._open):
+                progress = self._progress.get(name, _Progress())
+                is_lost = giving_up_on == "all" or (
+                    giving_up_on == "own" and self._own.job_of(name)
+                )
+                if name in seen or progress.has_ended or is_lost:
+                    await self._store_result(*self._open.pop(name), progress, seen.get(name))
+            if not self._open:
+                self._answered |= set(self._progress)
+                self._progress.clear()
 
     async def watch_files(self) -> None:
         """For ever, and beside the model calls, so that they do not wait for git."""
@@ -143,6 +146,14 @@ class Recorder:
             if (outcome := await process.look(self._round)).passed:
                 files = outcome.changed_files or ()
                 await results.store_files(self._assignment, files, outcome.edited)
+
+    def _calls_of_its_own(self) -> dict[str, tuple[ToolCall, str]]:
+        """Those that were not the model's: the agent made them by itself."""
+        calls, aside = {}, f"aside-{ids.digest(self._job, length=10)}"
+        for name, progress in self._progress.items():
+            arguments = msgspec.json.encode([progress.title, progress.arguments]).decode()
+            calls[name] = ToolCall(name, progress.kind or "other", arguments), aside
+        return calls
 
     async def _store_result(
         self, call: ToolCall, aside: str, progress: _Progress, seen: str | None
