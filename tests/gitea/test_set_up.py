@@ -50,11 +50,8 @@ async def test_init_shows_the_account_and_refuses_the_operators_own(gitea):
     answers = {"url": f"{gitea.server.url}/", "token": gitea.server.tokens[AGENT]}
     found = await PLUGIN.set_up(operator := Operator(**answers, operator="alice"), [gitea.name])
     assert found.section == gitea.settings()["gitea"]
-    assert (
-        found.secrets == {"GITEA_TOKEN": answers["token"]}
-       
+    assert found.secrets == {"GITEA_TOKEN": answers["token"]}
     assert f"act as {AGENT}" in operator.told
-    )
     assert found.author == f"{AGENT} <{AGENT}@example.com>"
     for wrong, remedy in [
         ({"operator": AGENT}, "your own"),
