@@ -94,7 +94,7 @@ class Caches:
             async with temporary(walls, plan, redact) as sandbox:
                 checkout = Checkout(sandbox)
                 await checkout.clone()
-                await checkout.switch("setup", commit)
+                await checkout.switch(commit, "setup")
                 outcome = await sandbox.run(setup, seconds)
                 if not outcome.passed:
                     raise failure(setup, outcome)

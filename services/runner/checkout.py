@@ -23,19 +23,11 @@ _CLONE = f"""
 if [ -d "$2/.git" ]; then {_FETCH}; exit; fi
 git clone -q --shared --no-checkout --template= -c user.name=superagent \
     -c user.email=superagent@localhost -- "$1" "$2"
-mkdir -p "$2/.git/info"
-cat > "$2/.git/info/exclude"
-"""
-
+cd "$2"
+mkdir -p .git/info
+printf '%s\\n' {" ".join(_LITTER)} > .git/info/exclude
 # A local `main` would go stale, and be merged in place of `origin/main`.
-_SWITCH = """
-git checkout -q -f --detach "$2"
-git for-each-ref --format='delete %(refname)' refs/heads | git update-ref --stdin
-git update-ref "refs/heads/$1" HEAD
-git symbolic-ref HEAD "refs/heads/$1"
-git config user.name "$3"
-git config user.email "$4"
-git ls-files | wc -l
+git update-ref -d HEAD
 """
 
 # With an index of its own, so that it never holds a lock that the worker's git needs.
@@ -102,12 +94,17 @@ class Checkout:
 
     async def clone(self, into: str = ".") -> None:
         """Or, in a spare directory, fetches."""
-        litter = "".join(f"{pattern}\n" for pattern in _LITTER).encode()
-        await self._run(_CLONE, self._sandbox.place(mirror.INSIDE), into, stdin=litter)
+        await self._run(_CLONE, self._sandbox.place(mirror.INSIDE), into)
 
-    async def switch(self, branch: str, commit: str, author: str = wire.NO_AUTHOR) -> int:
+    async def switch(self, commit: str, branch: str = "") -> int:
         """Returns the number of files."""
-        return int(await self._run(_SWITCH, branch, commit, *_name_and_email(author)))
+        how = ("-B", branch) if branch else ("--detach",)
+        return int(await self._run('git checkout -q -f "$@"; git ls-files | wc -l', *how, commit))
+
+    async def branch_off(self, branch: str, author: str) -> None:
+        """Where HEAD is, and without a look at any file."""
+        script = 'git switch -qc "$1"; git config user.name "$2"; git config user.email "$3"'
+        await self._run(script, branch, *_name_and_email(author))
 
     async def settle(self) -> None:
         """Git reads again, at every look, each file from the second in which it wrote its index."""

@@ -10,19 +10,18 @@ import msgspec
 from msgspec.structs import replace
 
 from contracts import runner as wire
-from services.runner import disk, guidance
+from services.runner import disk, guidance, mirror
 from services.runner.catching_up import catch_up
 from services.runner.checkout import Checkout
 from services.runner.mirror import Tips
-from services.runner.project import Project
-from services.runner.record import Installed, Record
+from services.runner.project import LARGE_FILES, Project
+from services.runner.record import Record
 from services.runner.refusal import Refusal
 from services.runner.sandbox import Sandbox, ScriptFailed
-from services.runtime.redaction import redact
+from services.runner.spare import Untouched
+from services.runtime.tasks import task_group
 
 LARGEST_BUNDLE_BYTES = 50 * 1024**2
-LARGE_FILES = 2000
-"""From this many on, checking out and looking for changes are slow enough to do in advance."""
 
 
 Ready = Callable[[], tuple[Project, Record]]
@@ -59,37 +58,39 @@ class Directory:
             await self._sandbox.close()
 
     async def prepare(self, project: Project, work: wire.Prepare) -> wire.Prepared:
-        tips = await project.mirror.fetch(project.forge, project.repo, work, project.clone)
+        mirror.check_names(project.repo, work)
         async with self._lock:
             record = self.record
-            if record and (record.repo, record.branch) == (work.repo, work.branch):
-                created, sandbox = False, await self._open(project)
-                await Checkout(sandbox).refresh(record.branch, tips.pushed or record.base_commit)
+            is_ours = record and (record.repo, record.branch) == (work.repo, work.branch)
+            # The forge and the sandbox need not wait for each other.
+            async with task_group() as group:
+                fetching = group.create_task(project.fetch(work))
+                untouched = None if is_ours else await self._start_afresh(project, work)
+                sandbox = await self._open(project)
+            tips, checkout = fetching.result(), Checkout(sandbox)
+            if untouched:
+                record = await self._build(project, work, tips, untouched)
             else:
-                created, (record, sandbox) = True, await self._build(project, work, tips)
-            checkout = Checkout(sandbox)
+                assert record
+                await checkout.refresh(record.branch, tips.pushed or record.base_commit)
             if work.last_commit and work.last_commit != record.committed:
                 await self._obtain(checkout, work.last_commit)
+            is_at_base = untouched and not (work.last_commit or tips.pushed or record.origin)
             record, news, unmerged = await catch_up(checkout, record, work, tips)
-            if not created:  # A new directory counts only once its setup has worked.
+            if not untouched:  # A new directory counts only once its setup has worked.
                 self._save(record)
             installed, failures = await project.install(sandbox, tips.trusted, record.installed)
             self._save(replace(record, installed=installed))
             failures += await self._serve(project, sandbox)
-            told, (head, behind) = await asyncio.gather(
-                guidance.read(project.mirror.path, tips.base_commit),
-                checkout.position(tips.base_commit),
-            )
-            if created:
-                project.make_spare(tips.trusted, is_large=record.is_large)
-            untouched = created and head == tips.base_commit
-            verify = project.repo.verify
-            return wire.Prepared(
+            base = tips.base_commit
+            head, behind = (base, 0) if is_at_base else await checkout.position(base)
+            told = await guidance.read(project.mirror.path, base)
+            prepared = wire.Prepared(
                 directory=sandbox.place("work"),
                 head=head,
                 base=tips.base,
-                base_commit=tips.base_commit,
-                created=created,
+                base_commit=base,
+                created=bool(untouched),
                 behind_base=behind,
                 pushed=news,
                 unmerged=unmerged,
@@ -98,14 +99,14 @@ class Directory:
                 instructions=told.instructions,
                 skills=await guidance.offer_skills(sandbox, told),
                 pull_request_template=told.pull_request_template,
-                checks=tuple(
-                    filter(None, [verify] if isinstance(verify, str) else verify.values())
-                ),
+                checks=project.checks,
                 services=project.repo.services,
                 network=project.repo.network,
                 failures=failures,
-                changed_files=() if untouched else await checkout.changed_files(tips.base_commit),
+                changed_files=() if is_at_base else await checkout.changed_files(base),
             )
+            project.make_spare(tips.trusted)
+            return prepared
 
     async def commit(self, ready: Ready, work: wire.Commit) -> wire.Committed:
         async with self._lock:
@@ -145,26 +146,37 @@ class Directory:
         finally:
             partial.unlink(missing_ok=True)
 
-    async def _build(
-        self, project: Project, work: wire.Prepare, tips: Tips
-    ) -> tuple[Record, Sandbox]:
+    async def _start_afresh(self, project: Project, work: wire.Prepare) -> Untouched:
         await self.close()
         self.record = None
         (self.folder / "record").unlink(missing_ok=True)
         await disk.remove(self._root)
-        installed = await project.spare.move_to(self._root) or Installed()
-        sandbox = await self._open(project)
-        checkout = Checkout(sandbox)
-        await checkout.clone()
+        untouched = await project.untouched(self._root)
+        self._sandbox, self._serving = untouched.sandbox, False
+        if untouched.commit:
+            await Checkout(untouched.sandbox).branch_off(work.branch, work.author)
+        return untouched
+
+    async def _build(
+        self, project: Project, work: wire.Prepare, tips: Tips, untouched: Untouched
+    ) -> Record:
+        """Does what the forge's news leave to be done, which for a spare is often nothing."""
+        checkout = Checkout(untouched.sandbox)
+        if untouched.mirror_version != project.mirror.version:
+            await checkout.clone()
+        if not untouched.commit:
+            await checkout.branch_off(work.branch, work.author)
         origin = tips.start
         if work.last_commit:
             await self._obtain(checkout, work.last_commit)
         elif project.clone and not (origin or tips.pushed):
             origin = await project.mirror.head_of(project.clone)
         first = work.last_commit or tips.pushed or origin or tips.base_commit
-        is_large = await checkout.switch(work.branch, first, work.author) >= LARGE_FILES
-        record = Record(work.repo, work.branch, origin=origin, installed=installed)
-        return replace(record, committed=work.last_commit or "", is_large=is_large), sandbox
+        is_large = untouched.is_large
+        if first != untouched.commit:
+            is_large = await checkout.switch(first, work.branch) >= LARGE_FILES
+        record = Record(work.repo, work.branch, origin=origin, installed=untouched.installed)
+        return replace(record, committed=work.last_commit or "", is_large=is_large)
 
     async def _obtain(self, checkout: Checkout, commit: str) -> None:
         if await checkout.has(commit):
@@ -176,11 +188,11 @@ class Directory:
         raise Refusal("needs_bundle", f"The commit {commit[:7]} is not on this runner.")
 
     async def _open(self, project: Project) -> Sandbox:
-        plan, old = project.plan(self._root), self._sandbox
-        if old and old.alive and (old.plan, old.walls) == (plan, project.walls):
-            return old
+        if self._sandbox and self._sandbox.fits(project.walls, project.plan(self._root)):
+            return self._sandbox
         await self.close()
-        sandbox = self._sandbox = Sandbox(project.walls, plan, redact)
+        # Named before it has started, so that a stop finds it.
+        sandbox = self._sandbox = project.new_sandbox(self._root)
         self._serving = False
         await sandbox.start()
         if self.record:

@@ -5,6 +5,8 @@ import re
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
+from cachetools import LRUCache
+
 from contracts.runner import Skill
 from services.runner import mirror
 from services.runner.refusal import Refusal
@@ -21,6 +23,7 @@ _TEMPLATES = tuple(
 )
 _TEXT_CHARACTERS = 32_000
 _MOST_SKILLS = 50
+_answers: LRUCache[object, str] = LRUCache(128)
 
 _COPY_SKILLS = """
 into=$1 mirror=$2 commit=$3; shift 3
@@ -41,7 +44,7 @@ class Guidance:
 
 async def read(repository: Path, commit: str) -> Guidance:
     paths = (*_INSTRUCTIONS, *_TEMPLATES, *_SKILLS)
-    listed = await git(repository, "ls-tree", "-rz", "--name-only", commit, "--", *paths)
+    listed = await _ask(repository, "ls-tree", "-rz", "--name-only", commit, "--", *paths)
     present = listed.split("\0")
     skills = [path for path in present if path.endswith("/SKILL.md")][:_MOST_SKILLS]
     firsts = [next((p for p in each if p in present), "") for each in (_INSTRUCTIONS, _TEMPLATES)]
@@ -75,12 +78,20 @@ def front_matter(text: str, key: str) -> str:
     return value[1:-1] if value[:1] in "\"'" and value[:1] == value[-1:] else value
 
 
+async def _ask(repository: Path, *arguments: str, stdin: bytes = b"") -> str:
+    """About a commit, so the answer never changes."""
+    question = (repository, arguments, stdin)
+    if question not in _answers:
+        _answers[question] = await git(repository, *arguments, stdin=stdin)
+    return _answers[question]
+
+
 async def _text(repository: Path, commit: str, path: str) -> str:
     if not path:
         return ""
     # Links are followed within the commit, never out of it.
     asked = f"{commit}:{path}\n".encode()
-    found = await git(repository, "cat-file", "--batch", "--follow-symlinks", stdin=asked)
+    found = await _ask(repository, "cat-file", "--batch", "--follow-symlinks", stdin=asked)
     header, _, text = found.partition("\n")
     if " blob " not in header:
         return ""

@@ -13,10 +13,11 @@ from services.runner import local_clone
 from services.runner.refusal import Refusal
 from services.runtime.git import GitError, git
 from services.runtime.settings import Clone, Repo
-from services.runtime.tasks import task_group
 from services.sources.protocol import Forge, Remote, SourceError
 
 INSIDE = "/mirror"
+_BRANCHES = "refs/heads/"
+_HEAD = "refs/forge/HEAD"
 _FETCH_SECONDS = 3600
 _MOST_PACKS = 100
 _REF = re.compile(r"(?![-/.])(?!.*(\.\.|//|/\.|@\{))[^\x00-\x20\x7f~^:?*\[\\]{1,250}(?<![/.])")
@@ -42,17 +43,23 @@ class _Fetch(NamedTuple):
     default_branch: str
 
 
+def check_names(repo: Repo, work: Prepare) -> None:
+    for name in filter(None, (work.branch, work.base, work.start, repo.base)):
+        if not _REF.fullmatch(name):
+            raise Refusal("failed", f"`{name[:100]}` cannot be the name of a branch.")
+
+
 class Mirror:
     def __init__(self, path: Path) -> None:
         self.path = path
+        self.version = "unread"  # Differs whenever a ref does
+        self._commits: dict[str, str] = {}  # By ref
         self._lock = asyncio.Lock()
         self._opened = False
         self._latest: _Fetch | None = None
+        path.mkdir(parents=True, exist_ok=True)
 
     async def fetch(self, forge: Forge, repo: Repo, work: Prepare, clone: Clone | None) -> Tips:
-        for name in filter(None, (work.branch, work.base, work.start, repo.base)):
-            if not _REF.fullmatch(name):
-                raise Refusal("failed", f"`{name[:100]}` cannot be the name of a branch.")
         stale, asked = False, time.monotonic()
         async with self._lock:
             await self._open()
@@ -63,27 +70,29 @@ class Mirror:
                     reason = f"{repo.name} cannot be fetched; check its address and access. {error}"
                     raise Refusal("failed", reason) from error
                 default, stale = await local_clone.copy_branches(clone, self.path), True
-            trusted = repo.base or default
-            base = work.base or trusted
-            wanted = [f"refs/heads/{name}" for name in (base, trusted, work.branch)]
-            commits = await self._resolve([*wanted, _kept_as(work.start or "")])
-        for name, commit in ((base, commits[0]), (trusted, commits[1])):
-            if not commit:
+                await self._read_refs()
+        trusted = repo.base or default
+        base = work.base or trusted
+        for name in (base, trusted):
+            if not self._tip(name):
                 missing = f"branch `{name}`" if name else "default branch"
                 remedy = "push a commit to it, or set the repository's `base`"
                 raise Refusal("failed", f"{repo.name} has no {missing}: {remedy}.")
-        if work.start and not commits[3]:
+        start = self._commits.get(_kept_as(work.start or ""), "")
+        if work.start and not start:
             raise Refusal("failed", f"{work.start} of {repo.name} cannot be fetched.")
-        return Tips(base, commits[0], commits[1], commits[2], commits[3], stale)
+        return Tips(base, self._tip(base), self._tip(trusted), self._tip(work.branch), start, stale)
 
     async def head_of(self, clone: Clone) -> str:
         async with self._lock:
             return await local_clone.copy_head(clone, self.path)
 
+    def _tip(self, branch: str) -> str:
+        return self._commits.get(_BRANCHES + branch, "")
+
     async def _open(self) -> None:
         if self._opened:
             return
-        self.path.mkdir(parents=True, exist_ok=True)
         # Only this process writes here, so any lock is one that a crash left.
         for lock in (*self.path.glob("*.lock"), *self.path.glob("refs/**/*.lock")):
             lock.unlink(missing_ok=True)
@@ -94,16 +103,18 @@ class Mirror:
         """Tickets that queue behind one fetch share the next, which is as fresh as their own."""
         latest = self._latest
         if work.start or not (latest and latest.began > asked and latest.repo == repo):
-            began = time.monotonic()
-            default = await self._from_forge(await forge.remote(repo, write=False), repo, work)
+            began, remote = time.monotonic(), await forge.remote(repo, write=False)
+            await self._from_forge(remote, work.start)
+            await self._read_refs()
+            default = "" if repo.base else await self._default_branch(remote)
             latest = self._latest = _Fetch(began, repo, default)
         return latest.default_branch
 
-    async def _from_forge(self, remote: Remote, repo: Repo, work: Prepare) -> str:
-        """Returns the default branch, if it is needed."""
-        refspecs = ["+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*"]
-        refspecs += [f"+{work.start}:{_kept_as(work.start)}"] if work.start else []
-        fetching = git(
+    async def _from_forge(self, remote: Remote, start: str | None) -> None:
+        # HEAD as a pattern, so that a forge without one is no failure.
+        refspecs = ["+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*", f"+HEAD*:{_HEAD}*"]
+        refspecs += [f"+{start}:{_kept_as(start)}"] if start else []
+        await git(
             self.path,
             *("fetch", "--quiet", "--prune", "--keep", "--no-auto-gc", "--no-write-fetch-head"),
             # Without it, git skips every branch of a shallow clone, and calls that a success.
@@ -111,24 +122,25 @@ class Mirror:
             environment=remote.env,
             timeout_seconds=_FETCH_SECONDS,
         )
-        async with task_group() as group:
-            group.create_task(fetching)
-            asking = None if repo.base else group.create_task(self._default_branch(remote))
         if len(list(self.path.glob("objects/pack/*.pack"))) > _MOST_PACKS:
             await git(self.path, "repack", "-adq", "--keep-unreachable")
             await git(self.path, "pack-refs", "--all")
-        return asking.result() if asking else ""
+
+    async def _read_refs(self) -> None:
+        listed = await git(self.path, "for-each-ref", "--format=%(refname) %(objectname)")
+        self.version = ids.digest(listed)
+        self._commits = dict(line.split(" ") for line in listed.split("\n") if line)
 
     async def _default_branch(self, remote: Remote) -> str:
+        """Asking is a second connection, on which a forge lists every pull request it ever had."""
+        head = self._commits.get(_HEAD)
+        refs = [ref for ref, commit in self._commits.items() if commit == head]
+        if len(branches := [ref for ref in refs if ref.startswith(_BRANCHES)]) == 1:
+            return branches[0].removeprefix(_BRANCHES)
         arguments = ("ls-remote", "--symref", "--", remote.url, "HEAD")
         listed = await git(self.path, *arguments, environment=remote.env)
         found = re.search(r"^ref: refs/heads/(\S+)\tHEAD$", listed, re.MULTILINE)
         return found[1] if found else ""
-
-    async def _resolve(self, refs: list[str]) -> list[str]:
-        asked = "".join(f"{ref}\n" for ref in refs).encode()
-        found = await git(self.path, "cat-file", "--batch-check=%(objectname)", stdin=asked)
-        return ["" if " " in line else line for line in found.split("\n")]
 
 
 def _kept_as(start: str) -> str:

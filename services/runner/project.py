@@ -8,19 +8,21 @@ from pathlib import Path
 
 import msgspec
 
-from contracts.runner import Check, Outcome
-from services.runner import caches, mirror
+from contracts.runner import Check, Outcome, Prepare
+from services.runner import caches, disk, mirror
 from services.runner.caches import Caches
 from services.runner.checkout import Checkout
-from services.runner.mirror import Mirror
+from services.runner.mirror import Mirror, Tips
 from services.runner.record import Installed
-from services.runner.sandbox import Command, Sandbox, temporary
-from services.runner.spare import Spare
+from services.runner.sandbox import Command, Sandbox
+from services.runner.spare import Spare, Untouched
 from services.runner.walls import Plan, Walls
 from services.runtime.redaction import redact
 from services.runtime.settings import Clone, Repo
 from services.sources.protocol import Forge
 
+LARGE_FILES = 2000
+"""From this many on, looking for changes is slow enough to do in advance."""
 _SERVICE_SECONDS = 60
 _SERVING_SECONDS = 5
 _LISTENING = re.compile(r"^ *\d+: (\S+) \S+ 0A ", re.MULTILINE)
@@ -33,32 +35,56 @@ class Project:
     clone: Clone | None
     mirror: Mirror
     caches: Caches
-    spare: Spare[Installed]
+    spare: Spare
     walls: Walls
     job_seconds: float
+
+    @property
+    def checks(self) -> tuple[str, ...]:
+        verify = self.repo.verify
+        return tuple(filter(None, [verify] if isinstance(verify, str) else verify.values()))
+
+    async def fetch(self, work: Prepare) -> Tips:
+        return await self.mirror.fetch(self.forge, self.repo, work, self.clone)
 
     def plan(self, root: Path) -> Plan:
         lent = {mirror.INSIDE: self.mirror.path, caches.INSIDE: self.caches.folder}
         return Plan(root, lent, self.repo.network)
 
-    def make_spare(self, trusted: str, *, is_large: bool) -> None:
-        """In the background, and only if a directory is slow to make."""
-        has_cache = self.repo.setup and self.walls.enabled
+    async def untouched(self, root: Path) -> Untouched:
+        """The spare directory, or else an empty one. The caller closes its sandbox."""
+        if spare := await self.spare.move_to(root):
+            if spare.sandbox.fits(self.walls, self.plan(root)):
+                return spare
+            await spare.sandbox.close()
+            await disk.remove(root)
+        sandbox = self.new_sandbox(root)
+        await sandbox.start()
+        return Untouched(sandbox)
 
-        async def make(root: Path) -> Installed:
-            async with temporary(self.walls, self.plan(root), redact) as spare:
-                checkout = Checkout(spare)
+    def new_sandbox(self, root: Path) -> Sandbox:
+        return Sandbox(self.walls, self.plan(root), redact)
+
+    def make_spare(self, trusted: str) -> None:
+        """In the background."""
+
+        async def make(root: Path) -> Untouched:
+            sandbox = self.new_sandbox(root)
+            try:
+                await sandbox.start()
+                checkout, version, installed = Checkout(sandbox), self.mirror.version, Installed()
                 await checkout.clone()
-                await checkout.switch("spare", trusted)
-                installed = Installed()
-                if has_cache:
-                    installed, _ = await self.install(spare, trusted, installed)
+                is_large = await checkout.switch(trusted) >= LARGE_FILES
+                if self.walls.enabled:  # Otherwise `setup` has no cache.
+                    installed, _ = await self.install(sandbox, trusted, installed)
                 if is_large:
                     await checkout.settle()
-                return installed
+                return Untouched(sandbox, trusted, version, installed, is_large)
+            except BaseException:
+                await sandbox.close()
+                raise
 
-        if has_cache or is_large:
-            self.spare.replenish(make)
+        self.spare.replenish(make)
 
     async def install(
         self, sandbox: Sandbox, trusted: str, before: Installed

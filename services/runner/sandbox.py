@@ -90,6 +90,15 @@ class Sandbox:
     def place(self, name: str) -> str:
         return self.walls.place(self.plan, name)
 
+    def fits(self, walls: Walls, plan: Plan) -> bool:
+        return self.alive and (self.walls, self.plan) == (walls, plan)
+
+    def move_to(self, root: Path) -> None:
+        """Behind walls nothing notices. Without, only while no command is running."""
+        root.parent.mkdir(parents=True, exist_ok=True)
+        self.plan = dataclasses.replace(self.plan, root=self.plan.root.rename(root))
+        self._environment = self.walls.environment(self.plan)
+
     async def start(self) -> None:
         self._starting = asyncio.create_task(self._start())
         try:

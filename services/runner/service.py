@@ -20,7 +20,6 @@ from services.runner.caches import Caches
 from services.runner.check import check_walls
 from services.runner.mirror import Mirror
 from services.runner.project import Project
-from services.runner.record import Installed
 from services.runner.refusal import Refusal, refusing
 from services.runner.slots import Slots
 from services.runner.spare import Spare
@@ -41,7 +40,7 @@ class Runner:
         self._sources = sources
         self._folder = runner_folder(service.settings)
         self._tickets: dict[str, Ticket] = {}
-        self._stores: dict[str, tuple[Mirror, Caches, Spare[Installed]]] = {}
+        self._stores: dict[str, tuple[Mirror, Caches, Spare]] = {}
         self._slots = Slots(lambda: self._settings.runner.slots)
         self._settings = self._tried = service.settings
 
@@ -52,9 +51,6 @@ class Runner:
         """Only settings whose walls have been tried come into force."""
         settings = self._tried = self._service.settings
         await check_walls(settings)
-        if settings.runner != self._settings.runner:
-            for *_, spare in self._stores.values():
-                spare.discard()
         self._settings = settings
         path = self._service.config.path
         self._walls = Walls.of(settings, path, path.with_name(".env"))
@@ -80,6 +76,7 @@ class Runner:
         for ticket in self._tickets.values():
             ticket.jobs.abandon()
         await asyncio.gather(*(ticket.close() for ticket in self._tickets.values()))
+        await asyncio.gather(*(spare.close() for *_, spare in self._stores.values()))
 
     async def _reply(self, message: Msg) -> None:
         try:

@@ -9,10 +9,9 @@ from contracts import runner as wire
 from services.runner import disk
 from services.runner.checkout import Checkout
 from services.runner.project import Project, check
-from services.runner.record import Installed, Record
+from services.runner.record import Record
 from services.runner.refusal import Refusal
-from services.runner.sandbox import temporary
-from services.runtime.redaction import redact
+from services.runner.spare import Untouched
 
 
 def commands_for(verify: str | Mapping[str, str], files: Sequence[str]) -> list[str]:
@@ -29,29 +28,37 @@ async def verify(
         return wire.Verified(work.commit)
     root = under / f".verify-{uuid.uuid4().hex}"
     try:
-        installed = await project.spare.move_to(root) or Installed()
-        async with temporary(project.walls, project.plan(root), redact) as sandbox:
-            checkout = Checkout(sandbox)
-            await checkout.clone()
-            if bundle.exists():
-                await checkout.unbundle(bundle.read_bytes())
-            if not await checkout.has(work.commit):
-                raise Refusal("unfinished", f"{work.commit[:7]} is not the latest commit.")
-            fork = await checkout.merge_base(record.base_commit, work.commit)
-            files = await checkout.files_between(fork, work.commit)
-            commit = fork if work.at_base else work.commit
-            commands = commands_for(project.repo.verify, files)
-            if not commands:
-                project.make_spare(record.trusted, is_large=record.is_large)
-                return wire.Verified(commit)
-            await checkout.switch(record.branch, commit)
-            _, failures = await project.install(sandbox, record.trusted, installed)
-            project.make_spare(record.trusted, is_large=record.is_large)
-            failures += await project.start_services(sandbox)
-            checks = [check(c, await sandbox.run(c, project.job_seconds)) for c in commands]
-            return wire.Verified(commit, tuple(checks), failures)
+        untouched = await project.untouched(root)
+        try:
+            return await _check(project, record, work, bundle, untouched)
+        finally:
+            await untouched.sandbox.close()
     finally:
         await disk.remove(root)
+
+
+async def _check(
+    project: Project, record: Record, work: wire.Verify, bundle: Path, untouched: Untouched
+) -> wire.Verified:
+    sandbox = untouched.sandbox
+    checkout = Checkout(sandbox)
+    await checkout.clone()
+    if bundle.exists():
+        await checkout.unbundle(bundle.read_bytes())
+    if not await checkout.has(work.commit):
+        raise Refusal("unfinished", f"{work.commit[:7]} is not the latest commit.")
+    fork = await checkout.merge_base(record.base_commit, work.commit)
+    commit = fork if work.at_base else work.commit
+    commands = commands_for(project.repo.verify, await checkout.files_between(fork, work.commit))
+    if not commands:
+        project.make_spare(record.trusted)
+        return wire.Verified(commit)
+    await checkout.switch(commit, record.branch)
+    _, failures = await project.install(sandbox, record.trusted, untouched.installed)
+    project.make_spare(record.trusted)
+    failures += await project.start_services(sandbox)
+    checks = [check(each, await sandbox.run(each, project.job_seconds)) for each in commands]
+    return wire.Verified(commit, tuple(checks), failures)
 
 
 def _matches(pattern: str, files: Iterable[str]) -> bool:

@@ -9,7 +9,9 @@ import contextlib
 import os
 import shutil
 import signal
+import subprocess
 from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from contracts.problems import Problem
@@ -30,6 +32,8 @@ _CONFIG = {
     "user.name": "superagent",
     "user.email": "superagent@localhost",
 }
+# Long fetches must not use up the few threads that everything else shares.
+_waiters = ThreadPoolExecutor(256, "git")
 
 
 class GitError(Exception):
@@ -67,9 +71,9 @@ async def git(
 
     Credentials go in `config`, as `{"http.<origin>/.extraheader": "Authorization: ..."}`.
     """
-    process = await asyncio.create_subprocess_exec(
-        "git",
-        *arguments,
+    # Not the event loop's own: uvloop forks, which holds up a large process for milliseconds.
+    process = subprocess.Popen(
+        ["git", *arguments],
         cwd=directory,
         env={
             **{name: os.environ[name] for name in _INHERITED if name in os.environ},
@@ -80,14 +84,15 @@ async def git(
             **config_environment({**_CONFIG, **(config or {})}),
             **(environment or {}),
         },
-        stdin=asyncio.subprocess.PIPE if stdin else asyncio.subprocess.DEVNULL,
-        stdout=asyncio.subprocess.PIPE,
-        stderr=asyncio.subprocess.PIPE,
+        stdin=subprocess.PIPE if stdin else subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
         start_new_session=True,
     )
+    ended = asyncio.wrap_future(_waiters.submit(process.communicate, stdin or None))
     try:
         async with asyncio.timeout(timeout_seconds):
-            stdout, stderr = await process.communicate(stdin or None)
+            stdout, stderr = await asyncio.shield(ended)
     except TimeoutError:
         raise GitError(f"git {arguments[0]} took more than {timeout_seconds:g} s") from None
     finally:

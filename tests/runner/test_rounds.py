@@ -242,8 +242,7 @@ async def test_what_cannot_be_prepared_is_refused_with_its_cause(tmp_path):
             await at.prepared()
 
 
-async def test_a_directory_made_ahead_is_as_fresh_as_a_new_one(tmp_path, monkeypatch):
-    monkeypatch.setattr("services.runner.directory.LARGE_FILES", 1)
+async def test_a_directory_made_ahead_is_as_fresh_as_a_new_one(tmp_path):
     async with rig(tmp_path) as at:
         await at.prepared("T-1")
         made = await at.system.until(lambda: next(at.folder.glob("repos/*/spare/work/app.py"), 0))
@@ -255,6 +254,30 @@ async def test_a_directory_made_ahead_is_as_fresh_as_a_new_one(tmp_path, monkeyp
         seen = await worker.output("ls; git branch; git rev-parse origin/main; stat -c %i app.py")
         assert seen.splitlines() == ["app.py", "new", f"* {worker.branch}", moved, str(inode)]
         assert (await worker.save()).commit == moved
+
+        git(at.forge, "tag", "v1")
+        worker = await at.prepared("T-3", author="Ada <ada@example.com>")
+        seen = await worker.output("git describe --tags; git config user.name; git status -sb")
+        assert seen.splitlines() == ["v1", "Ada", f"## {worker.branch}"]
+
+        await at.configure(runner={"env": {"NEW": "walls"}})
+        assert await (await at.prepared("T-4")).output("echo $NEW") == "walls"
+
+
+async def test_the_base_is_the_forges_default_branch_of_the_moment(tmp_path):
+    async with rig(tmp_path) as at:
+        assert (await at.worker("T-1").begin()).base == "main"
+        git(at.forge, "checkout", "-qb", "master")  # At the same commit
+        assert (await at.worker("T-2").begin()).base == "master"
+        moved = commit(at.forge, {"new": "1"})
+        worker = at.worker("T-3")
+        assert (await worker.begin()).head == moved
+        await worker.output("rm -rf .git")
+        await worker.begin()
+        assert await worker.output("git branch") == f"* {worker.branch}"
+        git(at.forge, "symbolic-ref", "HEAD", "refs/heads/absent")
+        with pytest.raises(RunnerRefused, match="no default branch"):
+            await at.prepared("T-4")
 
 
 async def test_a_quick_step_in_a_large_directory_does_not_wait_for_the_list_of_changes(
