@@ -199,7 +199,7 @@ async def test_a_reclaimed_directory_is_rebuilt_with_its_commits_and_transcript(
     ) as rig:
         await rig.ask()
         await rig.until(lambda: rig.system.of(Reclaimed))
-        assert not list(rig.system.settings.state.rglob("app.py"))
+        assert not list(rig.system.settings.state.glob("runners/*/tickets/*"))
 
         assert await rig.ask("Is it there?") == "Still fixed."
         assert "a + b" in rig.calls[-1].news
