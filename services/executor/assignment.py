@@ -2,9 +2,9 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
-from contracts.runner import NO_AUTHOR
+from contracts.runner import NO_AUTHOR, Prepared
 from contracts.tickets import Ticket
 from services.executor.journal import Journal
 from services.executor.patience import Patience
@@ -20,15 +20,23 @@ _RESULTS_A_WINDOW = 8
 _Result = TypeVar("_Result")
 
 
+class Shared(NamedTuple):
+    """What all the tickets of one executor have in common."""
+
+    service: Service
+    models: Models
+    patience: Patience
+    precedents: dict[str, Prepared]
+    """By repository: the latest preparation that the next ticket's will likely equal."""
+
+
 class Assignment:
-    def __init__(self, service: Service, models: Models, patience: Patience, ticket: str) -> None:
-        self.service = service
-        self.models = models
-        self.texts = service.texts
+    def __init__(self, shared: Shared, ticket: str) -> None:
+        self.service, self.models, self._patience, self.precedents = shared
+        self.texts = self.service.texts
         self.id = ticket
-        self.journal = Journal(service, ticket, self.wake)
+        self.journal = Journal(self.service, ticket, self.wake)
         self.erasures = 0
-        self._patience = patience
         self._changed = asyncio.Event()
 
     @property

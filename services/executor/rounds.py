@@ -43,12 +43,14 @@ class Round:
         began = transcript.began
         if began and began.runner == ticket.runner:
             self._is_prepared = began.round == ticket.round or transcript.waits_for_jobs
+        elif not began:
+            transcript.briefing = await self._likely_briefing()
         fault: tuple[steps.Fault, Exception] | None = None
         try:
             async with asyncio.TaskGroup() as tasks:
-                # Once it has been briefed, the worker can think while the runner fetches.
+                # With a briefing, the worker can think while the runner fetches and sets up.
                 preparing = tasks.create_task(self.prepared())
-                if not began:
+                if not transcript.briefing:
                     await preparing
                 await agent(self)
         except* (OverBudget, ModelProblem, AgentProblem, RunnerRefused) as group:
@@ -102,6 +104,13 @@ class Round:
             steps.Reported, unless=unless, read=assignment.ticket.heard, **facts
         )
 
+    async def _likely_briefing(self) -> str:
+        assignment = self.assignment
+        precedent = assignment.precedents.get(assignment.ticket.repo)
+        if precedent is None or inputs.anothers_pull(assignment.ticket):
+            return ""
+        return await inputs.briefing(assignment, precedent)
+
     async def _prepare(self) -> None:
         assignment, texts = self.assignment, self.assignment.texts
         ticket, transcript = assignment.ticket, assignment.transcript
@@ -120,12 +129,20 @@ class Round:
             return (change and await texts.get_blob(change.bundle)) or b""
 
         job = f"prepare-{ids.digest(repr(ticket.since), earlier.id if earlier else '')}"
-        prepared = await assignment.ask(lambda hands: hands.prepare(job, work, load_bundle))
+        try:
+            prepared = await assignment.ask(lambda hands: hands.prepare(job, work, load_bundle))
+        except RunnerRefused:
+            assignment.precedents.pop(ticket.repo, None)  # A broken setup must cost no more calls.
+            raise
+        # Without a sandbox, each ticket sees its directory under another name.
+        if not pull and ticket.id not in prepared.directory:
+            assignment.precedents[ticket.repo] = prepared
         briefing = await inputs.briefing(assignment, prepared)
         is_same = earlier is not None and briefing == transcript.briefing
         news = said(
             "directory",
             prepared=prepared,
+            rebriefed=earlier is None and transcript.briefing not in ("", briefing),
             rebuilt=prepared.created and earlier is not None,
             merged=bool(ticket.pull and ticket.pull.state == "merged" and prepared.behind_base),
             failures=results.of_checks(prepared.failures, await assignment.room()),

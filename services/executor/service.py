@@ -4,7 +4,7 @@ from contracts.dispatches import ENDED, Dispatched
 from contracts.events import AnyEvent
 from contracts.oversight import Commanded, Erased, Parked
 from services.executor import agents, loop, reclaiming
-from services.executor.assignment import Assignment
+from services.executor.assignment import Assignment, Shared
 from services.executor.attendance import attend
 from services.executor.patience import Patience
 from services.executor.rounds import Round
@@ -18,7 +18,7 @@ async def run(service: Service) -> None:
     await service.read_log()
     patience = Patience(service.connection)
     await patience.listen()
-    service.reader.observers.append(_Executor(service, models, patience).observe)
+    service.reader.observers.append(_Executor(Shared(service, models, patience, {})).observe)
     service.spawn(reclaiming.keep_tidy(service))
     await service.ready()
 
@@ -31,10 +31,9 @@ async def _work(round: Round) -> None:
 class _Executor:
     """Its name is new at each start, so all that it owes reaches it as an event."""
 
-    def __init__(self, service: Service, models: Models, patience: Patience) -> None:
-        self._service = service
-        self._models = models
-        self._patience = patience
+    def __init__(self, shared: Shared) -> None:
+        self._shared = shared
+        self._service = shared.service
         self._assignments: dict[str, Assignment] = {}
 
     def observe(self, _stored: Stored, event: AnyEvent) -> None:
@@ -50,9 +49,7 @@ class _Executor:
             if assignment := self._assignments.get(name):
                 assignment.wake()
             elif ticket.executor == self._service.name and (ticket.at_work or ticket.jobs or ends):
-                self._assignments[name] = Assignment(
-                    self._service, self._models, self._patience, name
-                )
+                self._assignments[name] = Assignment(self._shared, name)
                 self._service.spawn(self._attend(self._assignments[name]))
 
     async def _attend(self, assignment: Assignment) -> None:

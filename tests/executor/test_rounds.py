@@ -9,8 +9,9 @@ from services.admin.broker.credentials import password
 from services.admin.hosting.roles import run_role
 from services.runtime.connection import runner_user
 from services.sources.registry import open_config
-from tests.executor.rig import FIX, VERIFY, a_sleep, living, working_without_recall
+from tests.executor.rig import FIX, VERIFY, a_sleep, end, living, working_without_recall
 from tests.standins.model import decide, report, shell
+from tests.support.repositories import commit
 from tests.support.system import free_address, write_config
 from tests.support.values import TEAMMATE
 
@@ -57,6 +58,24 @@ async def test_a_changed_policy_reaches_a_waiting_worker_without_waking_it(tmp_p
         assert len(rig.calls) == 1
         await rig.ask("The first")
         assert "Always add a changelog entry." in rig.calls[1].news
+
+
+async def test_a_new_ticket_thinks_during_its_setup_and_is_told_if_its_briefing_was_stale(tmp_path):
+    sleep = a_sleep()
+    options = {
+        "files": {"AGENTS.md": "Use tabs."},
+        "repo": {"setup": f"! test -e slow || {sleep} || true"},
+    }
+    async with working_without_recall(tmp_path, ["From memory.", "Read again."], **options) as rig:
+        await rig.ask()
+        commit(rig.forge, {"AGENTS.md": "Use spaces.", "slow": "", "uv.lock": ""})
+        await rig.say("Another", thread="u")
+        await rig.until(lambda: len(rig.system.of(Replied)) == 2 and living(sleep))
+        assert "Use tabs." in rig.calls[1].text and len(rig.system.of(Began)) == 1
+
+        end(sleep)
+        assert await rig.reply(thread="u") == "Read again."
+        assert "Use spaces." in rig.calls[2].text and "has just changed" in rig.calls[2].news
 
 
 async def test_a_moved_ticket_keeps_its_commits_and_is_told_what_it_lost(tmp_path):
