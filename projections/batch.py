@@ -1,30 +1,43 @@
 """Rows that wait for one transaction."""
 
 from collections import defaultdict
+from collections.abc import Collection
 from typing import Any
+
+from msgspec.structs import replace
 
 Row = dict[str, Any]
 
 
 class Batch:
-    def __init__(self) -> None:
-        self.new: defaultdict[str, list[Row]] = defaultdict(list)
-        self.changes: defaultdict[str, dict[str, Row]] = defaultdict(dict)
-        """To rows of earlier batches: by table, then by id."""
-        self.erased: list[str] = []
-        self._changeable: dict[tuple[str, str], Row] = {}
+    """Its rows and changes are replaced, never altered, so that a copy can share them."""
 
-    def add_changeable(self, table: str, row: Row) -> None:
-        """A second row with the same id starts the first one over."""
-        if (table, row["id"]) in self._changeable:
-            self._changeable[table, row["id"]].update(row)
-        else:
-            self.new[table].append(row)
-            self._changeable[table, row["id"]] = row
+    def __init__(self) -> None:
+        self.seq = 0
+        """Of its last event."""
+        self.fixed: defaultdict[str, list[Any]] = defaultdict(list)
+        """New rows, by table."""
+        self.changeable: defaultdict[str, dict[str, Any]] = defaultdict(dict)
+        """New rows that later events change: by table, then by id."""
+        self.changes: defaultdict[str, dict[str, Row]] = defaultdict(dict)
+        """To all other rows: by table, then by id."""
+        self.erased: list[str] = []
+
+    def new(self, table: str) -> Collection[Any]:
+        return self.fixed.get(table) or self.changeable.get(table, {}).values()
 
     def change(self, table: str, id: str, **columns: Any) -> None:
         """Most rows change within their own batch, which saves the update."""
-        row = self._changeable.get((table, id))
-        if row is None:
-            row = self.changes[table].setdefault(id, {"id": id})
-        row.update(columns)
+        rows, changes = self.changeable[table], self.changes[table]
+        if id in rows:
+            rows[id] = replace(rows[id], **columns)
+        else:
+            changes[id] = changes.get(id, {}) | columns
+
+    def copy(self) -> "Batch":
+        copied = Batch()
+        copied.seq, copied.erased = self.seq, self.erased.copy()
+        copied.fixed |= {table: rows.copy() for table, rows in self.fixed.items()}
+        copied.changeable |= {table: rows.copy() for table, rows in self.changeable.items()}
+        copied.changes |= {table: rows.copy() for table, rows in self.changes.items()}
+        return copied

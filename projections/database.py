@@ -10,6 +10,7 @@ from typing import Any
 import duckdb
 import msgspec
 
+from projections import tables
 from projections.batch import Row
 
 Connection = duckdb.DuckDBPyConnection
@@ -29,16 +30,24 @@ def file_in(state_folder: Path) -> Path:
     return state_folder / "projections.duckdb"
 
 
+def draft_of(file: Path) -> Path:
+    """Where it is copied after an erasure. DuckDB keeps other files beside it meanwhile."""
+    return file.with_suffix(".drafts") / file.name
+
+
 @cache
 def code_version() -> str:
     """Other code may make other rows of the same events."""
-    names = ("tables.sql", "views.sql", "rows.py", "store.py", "terms.py", "links.py")
+    names = ("tables.py", "views.sql", "rows.py", "writer.py", "terms.py", "links.py")
     code = b"".join((_FOLDER / name).read_bytes() for name in names)
     return hashlib.blake2b(code + duckdb.__version__.encode(), digest_size=8).hexdigest()
 
 
 def connect(file: Path) -> Connection:
-    """Reaches no other file, no network and no Python variable, and that cannot be undone."""
+    """Reaches no file but its draft, no network and no Python variable. That cannot be undone.
+
+    Closing does not fold the journal into the file, which may be about to go: use `CHECKPOINT`.
+    """
     memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
     config = {
         **_NO_DOWNLOADS,
@@ -54,9 +63,10 @@ def connect(file: Path) -> Connection:
         if "Could not set lock" in str(error):
             raise InUse from error
         raise
+    connection.execute("SET allowed_directories = ?", [[str(draft_of(file).parent)]])
     connection.execute(
         "SET GLOBAL TimeZone = 'UTC'; SET enable_external_access = false;"
-        "SET lock_configuration = true"
+        "PRAGMA disable_checkpoint_on_shutdown; SET lock_configuration = true"
     )
     return connection
 
@@ -67,7 +77,7 @@ def scratch() -> Connection:
 
 
 def definitions() -> str:
-    return "".join((_FOLDER / name).read_text() for name in ("tables.sql", "views.sql"))
+    return tables.create_tables() + (_FOLDER / "views.sql").read_text()
 
 
 def literal(text: str) -> str:

@@ -11,7 +11,7 @@ from contracts.spending import CallBegun
 from contracts.steps import Step
 from contracts.triggers import Trigger
 from projections import database
-from projections.rows import named_texts
+from projections.naming import named_texts
 from projections.shelf import Shelf, card, moment
 
 _SHOWN_AS_TEXT = ("text", "message", "details", "reason", "problem", "evidence")
@@ -48,10 +48,10 @@ def event(shelf: Shelf, event_id: str, offset: int) -> Card | None:
 
 def stored(shelf: Shelf, stored_id: str, offset: int) -> Card | None:
     """A text or a blob is within the walls if the event that brought it is."""
-    named_by = shelf.rows("SELECT owner FROM store.owners WHERE id = ?", stored_id)
+    named_by = shelf.lookup.find("owners", "id", [stored_id])
     owners = (shelf.event(row["owner"]) for row in named_by)
     owner = next((each for each in owners if each and _is_within(shelf, each)), None)
-    text = database.texts(shelf.connection, [stored_id]).get(stored_id)
+    text = shelf.lookup.texts([stored_id]).get(stored_id)
     if owner is None and (shelf.walls or text is None):
         return None
     facts: dict[str, object] = {"time": owner and moment(owner.time)}

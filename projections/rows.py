@@ -1,9 +1,9 @@
-"""Which rows each event adds or changes. Pure: texts are named here and filled in by the store."""
+"""Which rows each event adds or changes. Pure: texts are only named here."""
 
-from collections.abc import Callable, Iterator
-from typing import Any, get_args
+from collections.abc import Callable
+from typing import Any
 
-import msgspec
+from msgspec.structs import replace
 
 from contracts import decisions, dispatches, effects, events, oversight, spending, steps
 from contracts.envelope import Event
@@ -12,11 +12,21 @@ from contracts.policy import standing
 from contracts.state import State
 from contracts.tickets import Message, Ticket
 from contracts.triggers import Trigger
-from projections.batch import Batch, Row
+from projections.batch import Batch
 from projections.links import page_of
-
-DOCUMENTS_PER_EVENT = 4
-"""The first is a trigger's text, the others a ticket's."""
+from projections.naming import named_texts
+from projections.tables import (
+    CallRow,
+    DecisionRow,
+    DeliveryRow,
+    EffectRow,
+    EventRow,
+    MandateRow,
+    OwnerRow,
+    TicketRow,
+    TicketTextRow,
+    TriggerRow,
+)
 
 _MESSAGE_STATES: dict[effects.Outcome, str] = {
     "done": "sent",
@@ -25,81 +35,57 @@ _MESSAGE_STATES: dict[effects.Outcome, str] = {
     "failed": "failed",
     "cancelled": "cancelled",
 }
-_TEXT_FIELDS = (
-    "text", "context", "reason", "answer", "problem", "evidence", "request", "message", "title",
-    "details", "options", "briefing", "task",
-)  # fmt: skip
 
 
 class Projection:
     """Collects a batch. `add` takes each event right after `evolve`, with the state it left."""
 
     def __init__(self) -> None:
-        self.batch = Batch()
+        self._batch = Batch()
         self._touched: dict[str, Ticket] = {}
 
     def add(self, seq: int, event: Event, state: State) -> None:
-        self.batch.new["events"].append(
-            {
-                "seq": seq,
-                "id": event.id,
-                "time": event.time,
-                "writer": event.writer,
-                "kind": event.kind,
-                "cause": event.cause,
-                "ticket": getattr(event, "ticket", "") or next(iter(state.touched), ""),
-                "body": event,
-            }
+        batch, touched = self._batch, state.touched
+        batch.seq = seq
+        row = EventRow(
+            seq,
+            event.id,
+            event.time or None,
+            event.writer or None,
+            event.kind,
+            event.cause or None,
+            getattr(event, "ticket", "") or (touched[0] if touched else None),
+            events.encode(event).decode(),
         )
+        batch.fixed["events"].append(row)
         if isinstance(state.parked.get(event.id), oversight.Unreadable):
             return
         for text in named_texts(event):
-            self.batch.new["owners"].append({"id": text, "owner": event.id})
+            batch.fixed["owners"].append(OwnerRow(text, event.id))
         if handler := _HANDLERS.get(type(event)):
-            handler(self.batch, seq, event, state)
-        for ticket in state.touched:
+            handler(batch, seq, event, state)
+        for ticket in touched:
             self._touched[ticket] = state.tickets[ticket]
 
-    def finish(self) -> Batch:
+    def batch(self) -> Batch:
+        """All that was added so far. What is added later does not show in it."""
         for ticket in self._touched.values():
-            self.batch.change(
+            self._batch.change(
                 "tickets",
                 ticket.id,
                 stage=ticket.stage,
-                why=ticket.why,
-                since=ticket.since,
+                why=ticket.why or None,
+                since=ticket.since or None,
                 pull_request=ticket.pull and ticket.pull.url,
+                pull_page=ticket.pull and page_of(ticket.pull.url),
                 pull_thread=ticket.pull and ticket.pull.thread,
                 rounds=ticket.round,
-                runner=ticket.runner,
+                runner=ticket.runner or None,
                 cost=round(ticket.spent.cost, 9),
-                state=msgspec.Raw(events.encode(ticket)),
+                state=events.encode(ticket).decode(),
             )
-        return self.batch
-
-
-_TEXT_FIELDS_OF = {
-    kind: tuple(name for name in kind.__struct_fields__ if name in _TEXT_FIELDS)
-    for kind in get_args(events.AnyEvent)
-}
-
-
-def named_texts(event: Event) -> Iterator[str]:
-    """The texts and blobs that came into the log with this event."""
-    names = [getattr(event, field) for field in _TEXT_FIELDS_OF[type(event)]]
-    if isinstance(event, Trigger):
-        names += [each.blob for each in event.attachments]
-    elif isinstance(event, steps.Step):
-        names += [*event.spills, *(each.blob for each in getattr(event, "images", ()))]
-        if isinstance(event, steps.Reported):
-            names += [each.blob for each in event.pictures] + [r.text for r in event.remarks]
-            if change := event.change:
-                names += [change.bundle, change.passed_commands, change.diff]
-    elif isinstance(event, decisions.Decided) and event.opening:
-        names += [event.opening.title, event.opening.mandate.scope]
-    elif isinstance(event, decisions.PolicyAdopted):
-        names.append(event.policy.wording)
-    return filter(None, names)
+        self._touched.clear()
+        return self._batch.copy()
 
 
 def _is_outsiders(trigger: Trigger, state: State) -> bool:
@@ -108,142 +94,107 @@ def _is_outsiders(trigger: Trigger, state: State) -> bool:
     return standing(state.policy, trigger) == "outsider"
 
 
-def _index(batch: Batch, seq: int, place: Row, *texts: str) -> None:
-    for slot, text in enumerate(texts):
-        if text:
-            number = seq * DOCUMENTS_PER_EVENT + slot
-            batch.new["documents"].append({"number": number, "text_id": text, **place})
-
-
-def _place_of_ticket(ticket: Ticket, time: float, *, direct: bool) -> Row:
-    return {
-        "id": ticket.id,
-        "kind": "ticket",
-        "time": time,
-        "ticket": ticket.id,
-        "repo": ticket.repo,
-        "audience": "direct" if direct else "forge",
-    }
-
-
 def _triggered(batch: Batch, seq: int, trigger: Trigger, state: State) -> None:
-    place = {
-        "id": trigger.id,
-        "time": trigger.time,
-        "thread": trigger.thread,
-        "audience": trigger.audience,
-        "repo": trigger.repo,
-        "outsider": _is_outsiders(trigger, state),
-    }
-    batch.add_changeable(
-        "triggers",
-        {
-            **place,
-            "seq": seq,
-            "source": trigger.source,
-            "what": trigger.what,
-            "actor": trigger.actor.name,
-            "addressed": trigger.addressed,
-            "link": trigger.link,
-            "page": page_of(trigger.link),
-            "text_id": trigger.text,
-            "disposition": "pending",
-        },
+    batch.changeable["triggers"][trigger.id] = TriggerRow(
+        seq,
+        trigger.id,
+        trigger.time,
+        trigger.source,
+        trigger.thread,
+        trigger.audience,
+        trigger.repo or None,
+        trigger.what,
+        trigger.actor.name or None,
+        _is_outsiders(trigger, state),
+        trigger.addressed,
+        trigger.link or None,
+        page_of(trigger.link) if trigger.link else None,
+        trigger.text or None,
     )
-    _index(batch, seq, {**place, "kind": "trigger"}, trigger.text)
     if trigger.what == "recall" and trigger.about:
         batch.change("triggers", trigger.about, recalled=True)
-        batch.change("documents", trigger.about, recalled=True)
 
 
-def _decision(seq: int, event: Event, trigger: str, action: str, state: State) -> Row:
-    return {
-        "seq": seq,
-        "id": event.id,
-        "time": event.time,
-        "trigger": trigger,
-        "action": action,
-        "policy_version": state.policy and state.policy.version,
-    }
+def _decision(
+    seq: int, event: Event, trigger: str, action: str, state: State, rule: str | None = None
+) -> DecisionRow:
+    version = state.policy.version if state.policy else None
+    return DecisionRow(seq, event.id, event.time, trigger, action, version, rule)
 
 
 def _filtered(batch: Batch, seq: int, event: decisions.Filtered, state: State) -> None:
-    shared = _decision(seq, event, "", "filter", state)
     for trigger, reason in event.reasons.items():
-        batch.new["decisions"].append({**shared, "trigger": trigger, "rule": reason})
+        batch.fixed["decisions"].append(_decision(seq, event, trigger, "filter", state, reason))
         batch.change("triggers", trigger, disposition="filtered")
 
 
 def _deferred(batch: Batch, seq: int, event: decisions.Deferred, state: State) -> None:
     row = _decision(seq, event, event.trigger, "defer", state)
-    batch.new["decisions"].append({**row, "text_id": event.problem})
+    batch.fixed["decisions"].append(replace(row, text_id=event.problem or None))
 
 
 def _delivered(batch: Batch, seq: int, event: decisions.Delivered, state: State) -> None:
     told = ", ".join(f"{each.role} for {each.ticket}" for each in event.deliveries)
-    row = _decision(seq, event, event.trigger, "deliver", state)
-    row |= {"rule": told or "a command on a thread with no ticket", "ticket": _chief(event)}
-    batch.new["decisions"].append(row)
+    rule = told or "a command on a thread with no ticket"
+    _deliver(batch, event, _decision(seq, event, event.trigger, "deliver", state, rule))
     batch.change("triggers", event.trigger, disposition="delivered")
-    _deliver(batch, seq, event)
 
 
 def _decided(batch: Batch, seq: int, event: decisions.Decided, state: State) -> None:
-    row = _decision(seq, event, event.trigger, event.action, state)
-    row |= {"text_id": event.reason, "call": event.call, "policy_version": event.policy_version}
-    batch.new["decisions"].append({**row, "ticket": _chief(event)})
+    row = replace(
+        _decision(seq, event, event.trigger, event.action, state),
+        text_id=event.reason or None,
+        call=event.call or None,
+        policy_version=event.policy_version or None,
+    )
+    _deliver(batch, event, row)
     batch.change("triggers", event.trigger, disposition="assessed")
-    _deliver(batch, seq, event)
     if event.opening and event.action == "accept":
         _opened(batch, seq, event, state.tickets[event.opening.ticket])
 
 
-def _chief(event: decisions.Delivered | decisions.Decided) -> str:
-    ranked = sorted(event.deliveries, key=lambda each: each.role == "context")
-    return ranked[0].ticket if ranked else ""
-
-
-def _deliver(batch: Batch, seq: int, event: decisions.Delivered | decisions.Decided) -> None:
-    shared = {"seq": seq, "decision": event.id, "time": event.time, "trigger": event.trigger}
-    for each in event.deliveries:
-        batch.new["deliveries"].append({**shared, "ticket": each.ticket, "role": each.role})
+def _deliver(
+    batch: Batch, event: decisions.Delivered | decisions.Decided, row: DecisionRow
+) -> None:
+    chief = min(event.deliveries, key=lambda each: each.role == "context", default=None)
+    batch.fixed["decisions"].append(replace(row, ticket=chief and chief.ticket))
+    batch.fixed["deliveries"] += [
+        DeliveryRow(row.seq, event.id, event.time, event.trigger, each.ticket, each.role)
+        for each in event.deliveries
+    ]
 
 
 def _opened(batch: Batch, seq: int, event: decisions.Decided, ticket: Ticket) -> None:
     mandate, outsider = ticket.mandate, event.standing == "outsider"
-    shared = {
-        "decision": event.id,
-        "requester": mandate.requester.name,
-        "strength": mandate.strength,
-    }
-    batch.new["mandates"].append(
-        {
-            **shared,
-            "id": mandate.id,
-            "time": event.time,
-            "ticket": ticket.id,
-            "rules": mandate.rules,
-            "policy_version": mandate.policy_version,
-            "text_id": mandate.scope,
-        }
+    batch.fixed["mandates"].append(
+        MandateRow(
+            id=mandate.id,
+            time=event.time,
+            ticket=ticket.id,
+            decision=event.id,
+            requester=mandate.requester.name or None,
+            strength=mandate.strength,
+            rules=mandate.rules,
+            policy_version=mandate.policy_version or None,
+            text_id=mandate.scope or None,
+        )
     )
-    batch.add_changeable(
-        "tickets",
-        {
-            **shared,
-            "seq": seq,
-            "id": ticket.id,
-            "asked": event.time if event.revived else ticket.origin.time,
-            "opened": ticket.opened,
-            "repo": ticket.repo,
-            "branch": ticket.branch,
-            "thread": ticket.origin.thread,
-            "outsider": outsider,
-            "text_id": ticket.title,
-        },
+    batch.changeable["tickets"][ticket.id] = TicketRow(
+        seq=seq,
+        id=ticket.id,
+        asked=event.time if event.revived else ticket.origin.time,
+        opened=ticket.opened,
+        decision=event.id,
+        repo=ticket.repo or None,
+        branch=ticket.branch or None,
+        requester=mandate.requester.name or None,
+        strength=mandate.strength,
+        thread=ticket.origin.thread,
+        outsider=outsider,
+        text_id=ticket.title or None,
     )
-    place = _place_of_ticket(ticket, event.time, direct=ticket.origin.audience == "direct")
-    _index(batch, seq, {**place, "outsider": outsider}, "", ticket.title)
+    direct = ticket.origin.audience == "direct"
+    _index(batch, seq, event.time, ticket, [ticket.title], direct=direct, outsider=outsider)
 
 
 def _reported(batch: Batch, seq: int, report: steps.Reported, state: State) -> None:
@@ -255,27 +206,43 @@ def _reported(batch: Batch, seq: int, report: steps.Reported, state: State) -> N
     heard = [ticket.origin, ticket.last_ask, *(m.trigger for m in inputs if isinstance(m, Message))]
     direct = any(trigger.audience == "direct" for trigger in heard)
     batch.change("tickets", ticket.id, reported_directly=direct)
-    place = _place_of_ticket(ticket, report.time, direct=direct)
-    _index(batch, seq, place, "", report.title, report.message, report.details)
+    texts = [report.title, report.message, report.details]
+    _index(batch, seq, report.time, ticket, texts, direct=direct, outsider=False)
+
+
+def _index(
+    batch: Batch,
+    seq: int,
+    time: float,
+    ticket: Ticket,
+    texts: list[str],
+    *,
+    direct: bool,
+    outsider: bool,
+) -> None:
+    audience = "direct" if direct else "forge"
+    batch.fixed["ticket_texts"] += [
+        TicketTextRow(seq, slot, time, ticket.id, ticket.repo or None, audience, outsider, text)
+        for slot, text in enumerate(texts, 1)
+        if text
+    ]
 
 
 def _dispatched(batch: Batch, seq: int, event: dispatches.Dispatched, _state: State) -> None:
     for effect in event.effects:
-        row: Row = {
-            "seq": seq,
-            "id": effect.id,
-            "time": event.time,
-            "dispatch": event.id,
-            "kind": effect.kind,
-            "ticket": effect.ticket,
-            "thread": effect.thread,
-            "state": "pending",
-            "attempts": 0,
-        }
+        ticket, thread = effect.ticket or None, effect.thread or None
+        row = EffectRow(seq, effect.id, event.time, event.id, effect.kind, ticket, thread)
         if isinstance(effect, effects.Post):
             lead, notes = frame(effect.lead, effect.notes, effect.language)
-            row |= {"purpose": effect.purpose, "lead": lead, "text_id": effect.text, "notes": notes}
-        batch.add_changeable("effects", row)
+            row = replace(
+                row,
+                purpose=effect.purpose,
+                lead=lead or None,
+                text_id=effect.text or None,
+                notes=notes or None,
+            )
+        batch.changeable["effects"][effect.id] = row
+        batch.changes["effects"].pop(effect.id, None)  # If it was ordered before, it starts over.
 
 
 def _claimed(batch: Batch, _seq: int, event: effects.Claimed, state: State) -> None:
@@ -297,28 +264,33 @@ def _settled(batch: Batch, _seq: int, event: effects.Settled, state: State) -> N
 
 def _call_begun(batch: Batch, seq: int, call: spending.CallBegun, state: State) -> None:
     ticket = state.tickets.get(call.ticket)
-    batch.add_changeable(
-        "calls",
-        {
-            "seq": seq,
-            "id": call.id,
-            "time": call.time,
-            "role": "worker" if call.writer == "executor" else call.writer,
-            "ticket": call.ticket,
-            "repo": ticket and ticket.repo,
-            "model": call.model,
-        },
+    batch.changeable["calls"][call.id] = CallRow(
+        seq,
+        call.id,
+        call.time,
+        "worker" if call.writer == "executor" else call.writer,
+        call.ticket or None,
+        ticket.repo if ticket else None,
+        call.model or None,
     )
 
 
 def _call_ended(batch: Batch, _seq: int, event: spending.CallEnded, _state: State) -> None:
-    used = ("input_tokens", "cached_tokens", "output_tokens", "cost", "seconds", "error")
-    batch.change("calls", event.cause, **{name: getattr(event, name) for name in used})
+    batch.change(
+        "calls",
+        event.cause,
+        input_tokens=event.input_tokens,
+        cached_tokens=event.cached_tokens,
+        output_tokens=event.output_tokens,
+        cost=event.cost,
+        seconds=event.seconds,
+        error=event.error or None,
+    )
 
 
 def _commanded(batch: Batch, _seq: int, command: oversight.Commanded, state: State) -> None:
     if command.order == "mark":
-        batch.change("decisions", command.target, mark=command.argument)
+        batch.change("decisions", command.target, mark=command.argument or None)
     elif command.order == "retry" and (owed := state.outbox.get(command.target)):
         batch.change("effects", owed.effect.id, state="pending")
 

@@ -8,9 +8,10 @@ from contracts.walls import Walls
 from projections import database, terms
 from projections.batch import Row
 from projections.database import Connection, among
+from projections.lookup import Lookup, Unwritten
 from projections.recall import recall
-from projections.rows import DOCUMENTS_PER_EVENT
 from projections.shelf import moment
+from projections.tables import DOCUMENTS_PER_EVENT
 
 _MOST_TERMS = 24
 _EXCERPT_CHARACTERS = 200
@@ -21,7 +22,7 @@ _CANDIDATES_A_HIT = 10
 
 def search(connection: Connection, query: str, walls: Walls | None, limit: int) -> list[Hit]:
     query, limit = query.strip()[:1_000], max(1, min(limit, MOST_HITS))
-    if len(query.split()) == 1 and (card := recall(connection, query, walls)):
+    if len(query.split()) == 1 and (card := recall(Lookup(connection, Unwritten()), query, walls)):
         return [_named(card)]
     wanted = terms.of_query(query)[:_MOST_TERMS]
     if not (rarities := _rarities(connection, wanted)):
@@ -40,9 +41,7 @@ def _rarities(connection: Connection, wanted: list[str]) -> dict[int, int]:
     """By the term's hash. One condition for each: DuckDB then skips whole runs of other terms."""
     if not wanted:
         return {}
-    each = (
-        "SELECT any_value(term), count(*) FROM store.postings WHERE term = (hash(?) >> 32)::UINT32"
-    )
+    each = "SELECT any_value(term), count(*) FROM store.postings WHERE term = store.term(?)"
     counts = connection.execute(" UNION ALL ".join([each] * len(wanted)), wanted).fetchall()
     [(documents,)] = connection.execute("SELECT count(*) FROM store.documents").fetchall()
     return {term: round(100 * math.log1p(documents / count)) for term, count in counts if count}
@@ -71,8 +70,8 @@ def _ranked(
 def _documents(connection: Connection, numbers: list[int], walls: Walls | None) -> list[Row]:
     """Those within the walls, in the same order."""
     within, parameters = _within(walls)
-    listed = ", ".join(map(str, numbers)) or "NULL"
-    sql = f"SELECT *, {within} AS readable FROM store.documents WHERE number IN ({listed})"
+    listed = ", ".join(str(number // DOCUMENTS_PER_EVENT) for number in numbers) or "NULL"
+    sql = f"SELECT *, {within} AS readable FROM store.documents WHERE seq IN ({listed})"
     found = {row["number"]: row for row in database.select(connection, sql, *parameters)}
     return [found[number] for number in numbers if found[number]["readable"]]
 

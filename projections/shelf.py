@@ -1,6 +1,6 @@
 """Look-ups within walls. What is beyond them is not there, so no card can show it by mistake."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from datetime import UTC, datetime
 from typing import NamedTuple
 
@@ -12,15 +12,15 @@ from contracts.events import AnyEvent
 from contracts.excerpts import first_words
 from contracts.tickets import Ticket
 from contracts.walls import Walls
-from projections import database
 from projections.batch import Row
-from projections.database import Connection, among
+from projections.lookup import Lookup
 
 _LABEL_CHARACTERS = 100
 TRIGGER_COLUMNS = (
-    "seq, id, time, thread, audience, repo, what, actor, outsider, link, text, disposition, "
-    "recalled"
+    "seq, id, time, thread, audience, repo, what, actor, outsider, text, disposition, recalled"
 )
+POST_COLUMNS = "seq, id, time, kind, thread, ticket, lead, text, notes"
+_TICKET_COLUMNS = "seq, id, decision, outsider, text, reported_directly, state"
 
 _decode_event = msgspec.json.Decoder(AnyEvent).decode
 _decode_ticket = msgspec.json.Decoder(Ticket).decode
@@ -34,34 +34,29 @@ class Filed(NamedTuple):
 class Shelf:
     """DuckDB uses an index only for a query with one condition, so the walls are checked here."""
 
-    def __init__(self, connection: Connection, walls: Walls | None) -> None:
-        self.connection = connection
+    def __init__(self, lookup: Lookup, walls: Walls | None) -> None:
+        self.lookup = lookup
+        """Not held to the walls."""
         self.walls = walls
         self._filed: dict[str, Filed] = {}
 
-    def rows(self, sql: str, *parameters: object) -> list[Row]:
-        """Not held to the walls."""
-        return database.select(self.connection, sql, *parameters)
-
     def event(self, event_id: str) -> AnyEvent | None:
         """Not held to the walls."""
-        found = self.rows("SELECT body FROM store.events WHERE id = ?", event_id)
+        found = self.lookup.find("events", "id", [event_id], "id, body")
         event: AnyEvent | None = _decode_event(found[0]["body"]) if found else None
         return event
 
     def words(self, *text_ids: str) -> list[str]:
-        found = database.texts(self.connection, text_ids)
+        found = self.lookup.texts(text_ids)
         return [found.get(each, ERASED) if each else "" for each in text_ids]
 
     def owns(self, ticket: str | None) -> bool:
         return self.walls is None or ticket in self.walls.tickets
 
-    def triggers(self, column: str, values: Sequence[str], then: str = "") -> list[Row]:
-        if not values:
-            return []
-        condition, parameters = among(column, values)
-        sql = f"SELECT {TRIGGER_COLUMNS} FROM store.triggers WHERE {condition} {then}"
-        return self.readable(self.rows(sql, *parameters))
+    def triggers(self, trigger_ids: Iterable[str]) -> list[Row]:
+        """In the order of the log."""
+        wanted = set(filter(None, trigger_ids))
+        return in_order(self.readable(self.lookup.find("triggers", "id", wanted, TRIGGER_COLUMNS)))
 
     def readable(self, triggers: list[Row]) -> list[Row]:
         if (walls := self.walls) is None:
@@ -81,19 +76,17 @@ class Shelf:
         return [p for p in posts if p["thread"] in self.walls.threads or p["ticket"] in tickets]
 
     def trigger(self, trigger_id: str) -> Row | None:
-        return next(iter(self.triggers("id", [trigger_id])), None)
+        return next(iter(self.triggers([trigger_id])), None)
 
     def reads_thread(self, thread: str) -> bool:
         if self.walls is None or thread in self.walls.threads:
             return True
-        return bool(self.triggers("thread", [thread], "LIMIT 1"))
+        return bool(self.readable(self.lookup.any_trigger(thread, TRIGGER_COLUMNS)))
 
     def tickets(self, ticket_ids: Iterable[str | None]) -> list[Filed]:
         wanted = {each for each in ticket_ids if each}
-        if unread := list(wanted - self._filed.keys()):
-            condition, parameters = among("id", unread)
-            for row in self.rows(f"FROM store.tickets WHERE {condition}", *parameters):
-                self._filed[row["id"]] = Filed(_decode_ticket(row["state"]), row)
+        for row in self.lookup.find("tickets", "id", wanted - self._filed.keys(), _TICKET_COLUMNS):
+            self._filed[row["id"]] = Filed(_decode_ticket(row["state"]), row)
         found = (self._filed[each] for each in wanted & self._filed.keys())
         filed = sorted(found, key=lambda each: each.row["seq"])
         return [each for each in filed if not self.walls or self.walls.reads_ticket(each.ticket)]
@@ -102,9 +95,13 @@ class Shelf:
         self, ticket_ids: Iterable[str | None], relation: str = "ticket"
     ) -> list[Link]:
         return [
-            Link(relation, row["id"], label(f"{row['stage']}: {row['text']}"), row["outsider"])
-            for _, row in self.tickets(ticket_ids)
+            Link(relation, ticket.id, label(f"{ticket.stage}: {row['text']}"), row["outsider"])
+            for ticket, row in self.tickets(ticket_ids)
         ]
+
+
+def in_order(rows: Iterable[Row]) -> list[Row]:
+    return sorted(rows, key=lambda row: row["seq"])
 
 
 def label(text: str | None) -> str:
@@ -124,11 +121,8 @@ def message_link(post: Row, most: int = _LABEL_CHARACTERS) -> Link:
     return Link("message", post["id"], first_words(words_of(post), most))
 
 
-def moment(time: datetime | float | None) -> str:
-    if not time:
-        return ""
-    known = time if isinstance(time, datetime) else datetime.fromtimestamp(time, UTC)
-    return f"{known:%Y-%m-%d %H:%M:%S} UTC"
+def moment(time: float | None) -> str:
+    return f"{datetime.fromtimestamp(time, UTC):%Y-%m-%d %H:%M:%S} UTC" if time else ""
 
 
 def card(

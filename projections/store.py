@@ -1,57 +1,63 @@
-"""Writes the DuckDB file. Rows and the position they reach are committed together."""
+"""The life of the DuckDB file: created or resumed, written, and replaced after an erasure."""
 
 import fcntl
-from collections import defaultdict
+import shutil
+from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
 
 import duckdb
 
-from contracts.envelope import ERASED
-from projections import database, terms
-from projections.batch import Batch, Row
-from projections.database import among, as_json, literal
-
-_COPY_A_TEXT = ("triggers", "decisions", "mandates", "tickets", "effects")
-
-# BM25's weight of a term in a text, as hundredths, with a usual length of 30 terms.
-# In order, terms are stored as runs, which a search can skip.
-_POSTINGS = """
-INSERT INTO store.postings
-SELECT hash(term) >> 32, number, ceil(220 * count(*) / (count(*) + 0.3 + 0.03 * length))
-FROM (
-    SELECT number, unnest(terms) AS term, len(terms) AS length
-    FROM (
-        SELECT each.number, string_split(each.terms, ' ') AS terms
-        FROM unnest(from_json(?, '[{"number": "BIGINT", "terms": "VARCHAR"}]')) AS batch(each)
-    )
-)
-GROUP BY term, number, length
-ORDER BY 1, 2
-"""
+from projections import database, tables
+from projections.database import Connection, literal
+from projections.writer import Commit, Position, write
 
 
-class Position(NamedTuple):
-    seq: int = 0
-    subject: str = ""
-    digest: str = ""
-    """Of the event at `seq`. If the log has another there, it is not the same log."""
-    text_seq: int = 0
+def _remove_journals(file: Path) -> None:
+    for each in file.parent.glob(f"{file.name}.wal*"):
+        each.unlink()
 
 
-def _remove(file: Path) -> None:
-    for each in (Path(f"{file}.wal"), file):
-        each.unlink(missing_ok=True)
+class Copy:
+    """What a store holds at this moment, for a new file. DuckDB leaves deleted rows where they lay,
+    so nothing less takes their bytes off the disk."""
+
+    def __init__(self, connection: Connection, draft: Path) -> None:
+        self.missed: list[Commit] = []
+        """What the store has written since."""
+        self._cursor = connection.cursor()
+        attach = f"ATTACH {literal(str(draft))} AS draft (RECOVERY_MODE no_wal_writes)"
+        self._cursor.execute(f"{attach}; BEGIN")
+        # The first read fixes the moment.
+        sql = "SELECT current_database() FROM store.position"
+        [(self._source,)] = self._cursor.execute(sql).fetchall()
+
+    def make(self) -> None:
+        """Takes long, and may run in another thread while the store is in use."""
+        rows = "".join(
+            f'INSERT INTO store.{name} FROM "{self._source}".store.{name};' for name in tables.NAMES
+        )
+        self._cursor.execute(
+            f"USE draft; {database.definitions()} {rows}"
+            "UPDATE store.position SET unscrubbed = false; COMMIT;"
+            f"{tables.create_indexes()} CHECKPOINT draft"
+        )
+
+    def interrupt(self) -> None:
+        self._cursor.interrupt()
+
+    def close(self) -> None:
+        self._cursor.close()
 
 
 class Store:
     """Use it from one thread at a time."""
 
-    connection: database.Connection
+    connection: Connection
 
     def __init__(self, file: Path) -> None:
         """A file that is damaged or from other code is started afresh: the log has it all."""
-        self._file = file
+        self._file, self._draft = file, database.draft_of(file)
+        self._copy: Copy | None = None
         self.position = Position()
         self.unscrubbed = False
         """Whether the file may still hold the bytes of an erased text."""
@@ -59,20 +65,16 @@ class Store:
         self._lock = file.with_suffix(".lock").open("w")
         try:
             fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            _remove(self._draft)
+            self._remove_draft()
             if not self._resume():
                 self._create()
         except (BlockingIOError, database.InUse):
             self._lock.close()
             raise database.InUse from None
-        self._types: defaultdict[str, dict[str, str]] = defaultdict(dict)
-        for table, column, kind in self.connection.execute(
-            "SELECT table_name, column_name, data_type FROM duckdb_columns() "
-            "WHERE schema_name = 'store'"
-        ).fetchall():
-            self._types[table][column] = kind
 
     def close(self) -> None:
+        with suppress(duckdb.Error):  # The journal holds it all, and only makes a start slower.
+            self.connection.checkpoint()
         self.connection.close()
         self._lock.close()
 
@@ -80,46 +82,51 @@ class Store:
         self.connection.close()
         self._create()
 
-    def write(self, batch: Batch, texts: list[Row], position: Position) -> None:
-        """The texts that the batch names must be among these, or written already."""
-        self.connection.begin()
-        try:
-            self._insert("texts", texts, "ANTI JOIN store.erased USING (id)")
-            self._fill_in_texts(batch)
-            for table, rows in batch.new.items():
-                self._insert(table, rows)
-            for table, changes in batch.changes.items():
-                self._update(table, list(changes.values()))
-            unscrubbed = self._erase(batch.erased) or self.unscrubbed
-            self.connection.execute(
-                "UPDATE store.position "
-                "SET seq = ?, subject = ?, digest = ?, text_seq = ?, unscrubbed = ?",
-                (*position, unscrubbed),
-            )
-        except BaseException:
-            self.connection.rollback()
-            raise
-        self.connection.commit()
-        self.position, self.unscrubbed = position, unscrubbed
+    def write(self, commit: Commit) -> None:
+        self.unscrubbed |= write(self.connection, commit)
+        self.position = commit.position
+        if self._copy:
+            self._copy.missed.append(commit)
 
-    def scrub(self) -> None:
-        """Copies what is left into a new file: DuckDB leaves deleted rows where they lay."""
+    def index(self) -> None:
+        """A new file has no indexes: to build them at the end is quicker than to keep them up."""
+        self.connection.execute(tables.create_indexes())
+
+    def begin_copy(self) -> Copy:
+        self._draft.parent.mkdir()
+        self._copy = Copy(self.connection, self._draft)
+        return self._copy
+
+    def complete_copy(self) -> None:
+        """Adds what it missed. Nothing may be written between this and `adopt_copy`."""
+        missed = self._end_copy()
+        with database.connect(self._draft) as draft:
+            for commit in missed:
+                write(draft, commit)
+            draft.checkpoint()
+
+    def adopt_copy(self) -> None:
         self.connection.close()
-        with database.scratch() as copier:
-            copier.execute(
-                f"ATTACH {literal(str(self._file))} AS worn;"
-                f"ATTACH {literal(str(self._draft))} AS fresh;"
-                "COPY FROM DATABASE worn TO fresh;"
-                "UPDATE fresh.store.position SET unscrubbed = false;"
-                "CHECKPOINT worn; CHECKPOINT fresh"
-            )
+        _remove_journals(self._file)
         self._draft.replace(self._file)
-        self.connection = database.connect(self._file)
-        self.unscrubbed = False
+        self._remove_draft()
+        if not self._resume():
+            raise duckdb.FatalException(f"{self._file} cannot be read after it was copied")
 
-    @property
-    def _draft(self) -> Path:
-        return self._file.with_suffix(".draft")
+    def drop_copy(self) -> None:
+        self._end_copy()
+        self._remove_draft()
+
+    def _end_copy(self) -> list[Commit]:
+        copy, self._copy = self._copy, None
+        if copy:
+            copy.close()
+        self.connection.execute("DETACH DATABASE IF EXISTS draft")
+        return copy.missed if copy else []
+
+    def _remove_draft(self) -> None:
+        if self._draft.parent.exists():
+            shutil.rmtree(self._draft.parent)
 
     def _resume(self) -> bool:
         try:
@@ -141,7 +148,8 @@ class Store:
         return True
 
     def _create(self) -> None:
-        _remove(self._file)
+        _remove_journals(self._file)
+        self._file.unlink(missing_ok=True)
         self.position, self.unscrubbed = Position(), False
         self.connection = database.connect(self._file)
         self.connection.execute(f"BEGIN; {database.definitions()}")
@@ -150,68 +158,3 @@ class Store:
             (database.code_version(), *self.position),
         )
         self.connection.commit()
-
-    def _fill_in_texts(self, batch: Batch) -> None:
-        copying = [row for t in _COPY_A_TEXT for row in batch.new.get(t, ()) if row.get("text_id")]
-        documents = batch.new.get("documents", [])
-        texts = database.texts(self.connection, (row["text_id"] for row in copying + documents))
-        for row in copying:
-            row["text"] = texts.get(row["text_id"], ERASED)
-        indexed = [
-            {"number": row["number"], "terms": " ".join(terms.of_text(texts[row["text_id"]]))}
-            for row in documents
-            if row["text_id"] in texts
-        ]
-        if indexed:
-            self.connection.execute(_POSTINGS, [as_json(indexed)])
-
-    def _arriving(self, table: str, columns: tuple[str, ...]) -> str:
-        """Reads rows from one JSON parameter. An empty string, or a time of 0, becomes NULL."""
-        shape, values = {}, []
-        for name in columns:
-            shape[name], value = self._types[table][name], f'each."{name}"'
-            if shape[name] == "TIMESTAMP":
-                shape[name], value = "DOUBLE", f"make_timestamp((nullif({value}, 0) * 1e6)::BIGINT)"
-            elif shape[name] == "VARCHAR":
-                value = f"nullif({value}, '')"
-            values.append(f'{value} AS "{name}"')
-        source = f"unnest(from_json(?, {literal(as_json([shape]))})) AS batch(each)"
-        return f"(SELECT {', '.join(values)} FROM {source}) AS arriving"
-
-    def _insert(self, table: str, rows: list[Row], but: str = "") -> None:
-        if rows:
-            source = self._arriving(table, tuple(self._types[table]))
-            self.connection.execute(
-                f"INSERT INTO store.{table} SELECT * FROM {source} {but}", [as_json(rows)]
-            )
-
-    def _update(self, table: str, changes: list[Row]) -> None:
-        by_columns: defaultdict[tuple[str, ...], list[Row]] = defaultdict(list)
-        for change in changes:
-            by_columns[tuple(sorted(change))].append(change)
-        for columns, rows in by_columns.items():
-            settings = ", ".join(f'"{c}" = arriving."{c}"' for c in columns if c != "id")
-            self.connection.execute(
-                f"UPDATE store.{table} AS stored SET {settings} "
-                f"FROM {self._arriving(table, columns)} WHERE stored.id = arriving.id",
-                [as_json(rows)],
-            )
-
-    def _erase(self, text_ids: list[str]) -> bool:
-        """Returns whether any of them was here."""
-        if not text_ids:
-            return False
-        # Remembered, since a delivery that comes again stores its text under the same id.
-        self._insert("erased", [{"id": each} for each in text_ids])
-        named, parameters = among("text_id", text_ids)
-        for table in _COPY_A_TEXT:
-            sql = f"UPDATE store.{table} SET text = '{ERASED}' WHERE {named}"
-            self.connection.execute(sql, parameters)
-        self.connection.execute(
-            "DELETE FROM store.postings "
-            f"WHERE document IN (SELECT number FROM store.documents WHERE {named})",
-            parameters,
-        )
-        named, parameters = among("id", text_ids)
-        deleted = self.connection.execute(f"DELETE FROM store.texts WHERE {named}", parameters)
-        return deleted.fetchall() != [(0,)]

@@ -9,11 +9,12 @@ from contracts.decisions import Decided, Deferred, Delivered, Filtered
 from contracts.spending import CallBegun
 from contracts.triggers import Trigger
 from projections.batch import Row
-from projections.database import among
 from projections.shelf import (
+    POST_COLUMNS,
     TRIGGER_COLUMNS,
     Shelf,
     card,
+    in_order,
     label,
     message_link,
     moment,
@@ -30,7 +31,7 @@ def trigger(shelf: Shelf, trigger_id: str, offset: int) -> Card | None:
         return None
     decisions = _decisions_on(shelf, [trigger_id])
     links = [Link("thread", event.thread), Link("context", event.context, outsider=True)]
-    links += [trigger_link("changes", each) for each in shelf.triggers("id", _any(event.about))]
+    links += [trigger_link("changes", each) for each in shelf.triggers([event.about])]
     links += [Link("attachment", a.blob, label(a.name), row["outsider"]) for a in event.attachments]
     links += [Link("decision", each["id"], each["action"]) for each in decisions]
     links += shelf.ticket_links(each["ticket"] for each in decisions)
@@ -57,18 +58,21 @@ def trigger(shelf: Shelf, trigger_id: str, offset: int) -> Card | None:
 
 def thread(shelf: Shelf, thread_id: str, offset: int) -> Card | None:
     """Pages go back in time. Each line is a link, so that each says whose words it holds."""
-    heard = _latest(shelf, "triggers", TRIGGER_COLUMNS, "true", thread_id, offset)
+    # One line more than a page tells whether there is another.
+    stretch = {"before": min(offset or END_OF_THE_LOG, END_OF_THE_LOG), "most": LINES_A_PAGE + 1}
+    heard = shelf.lookup.latest("triggers", thread_id, TRIGGER_COLUMNS, **stretch)
     readable = shelf.readable(heard)
     if not (readable or shelf.reads_thread(thread_id)):
         return None if heard else _silent_pull(shelf, thread_id)
-    said = _latest(shelf, "effects", "*", "kind = 'post'", thread_id, offset)
-    lines = sorted(heard + said, key=lambda row: row["seq"])
+    said = shelf.lookup.latest("effects", thread_id, POST_COLUMNS, **stretch)
+    lines = in_order(heard + said)
     if not (page := lines[-LINES_A_PAGE:]):
         return _silent_pull(shelf, thread_id)
     first = page[0]["seq"]
     said = [row for row in said if row["seq"] >= first]
     readable = [row for row in readable if row["seq"] >= first]
-    decisions = _decisions_on(shelf, [r["id"] for r in readable if r["disposition"] != "filtered"])
+    routed = [row["id"] for row in readable if row["disposition"] != "filtered"]
+    decisions = _decisions_on(shelf, routed, "seq, id, trigger, ticket")
     links = shelf.ticket_links(each["ticket"] for each in decisions + said)
     by_seq = [(r["seq"], trigger_link("trigger", r, _LINE_CHARACTERS)) for r in readable]
     by_seq += [(r["seq"], message_link(r, _LINE_CHARACTERS)) for r in shelf.readable_posts(said)]
@@ -80,22 +84,9 @@ def thread(shelf: Shelf, thread_id: str, offset: int) -> Card | None:
     return replace(card(thread_id, "thread", facts, links=links), next_offset=older)
 
 
-def _latest(
-    shelf: Shelf, table: str, columns: str, which: str, thread_id: str, before: int
-) -> list[Row]:
-    """A page and one row more. The index finds the stretch of the log, and only that is read."""
-    earlier = f"{which} AND seq < {min(before or END_OF_THE_LOG, END_OF_THE_LOG)}"
-    numbers = f"max(seq, {LINES_A_PAGE + 1}) FILTER ({earlier}) AS seqs"
-    [found] = shelf.rows(f"SELECT {numbers} FROM store.{table} WHERE thread = ?", thread_id)
-    if not (seqs := found["seqs"]):
-        return []
-    stretch = f"seq BETWEEN {min(seqs)} AND {max(seqs)} AND {which} AND thread = ?"
-    return shelf.rows(f"SELECT {columns} FROM store.{table} WHERE {stretch}", thread_id)
-
-
 def _silent_pull(shelf: Shelf, thread_id: str) -> Card | None:
     """The thread of a ticket's pull request, in which nobody has written."""
-    owners = shelf.rows("SELECT id FROM store.tickets WHERE pull_thread = ?", thread_id)
+    owners = shelf.lookup.find("tickets", "pull_thread", [thread_id], "id, pull_thread")
     links = shelf.ticket_links(row["id"] for row in owners)
     return card(thread_id, "thread", {}, links=links) if links else None
 
@@ -125,7 +116,7 @@ def decision(shelf: Shelf, decision_id: str, offset: int) -> Card | None:
 
 
 def _filtering(shelf: Shelf, event: Filtered, offset: int) -> Card | None:
-    refused = sorted(shelf.triggers("id", list(event.reasons)), key=lambda row: row["seq"])
+    refused = shelf.triggers(event.reasons)
     if shelf.walls and not refused:
         return None
     end = offset + LINES_A_PAGE
@@ -136,12 +127,8 @@ def _filtering(shelf: Shelf, event: Filtered, offset: int) -> Card | None:
     return replace(whole, next_offset=end if end < len(refused) else 0)
 
 
-def _decisions_on(shelf: Shelf, triggers: list[str]) -> list[Row]:
-    if not triggers:
-        return []
-    condition, parameters = among("trigger", triggers)
-    found = shelf.rows(f"FROM store.decisions WHERE {condition}", *parameters)
-    return sorted(found, key=lambda row: row["seq"])
+def _decisions_on(shelf: Shelf, triggers: list[str], columns: str = "*") -> list[Row]:
+    return in_order(shelf.lookup.find("decisions", "trigger", triggers, columns))
 
 
 def _outcome(shelf: Shelf, row: Row) -> dict[str, object]:
@@ -161,7 +148,3 @@ def _judgement(shelf: Shelf, call_id: str | None) -> Iterator[Link]:
     if call_id and shelf.walls is None and isinstance(call := shelf.event(call_id), CallBegun):
         yield Link("call", call.id, call.model)
         yield Link("model request", call.request)
-
-
-def _any(name: str) -> list[str]:
-    return [name] if name else []

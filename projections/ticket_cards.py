@@ -4,7 +4,17 @@ from contracts import ids
 from contracts.cards import Card, Link
 from contracts.tickets import Ticket
 from projections.batch import Row
-from projections.shelf import Shelf, card, label, message_link, moment, trigger_link, words_of
+from projections.shelf import (
+    POST_COLUMNS,
+    Shelf,
+    card,
+    in_order,
+    label,
+    message_link,
+    moment,
+    trigger_link,
+    words_of,
+)
 
 _LATEST = 15
 _FILES_NAMED = 30
@@ -40,21 +50,19 @@ def ticket(shelf: Shelf, ticket_id: str, offset: int) -> Card | None:
 
 
 def _history(shelf: Shelf, work: Ticket, row: Row) -> list[Link]:
-    delivered = shelf.rows(
-        "SELECT seq, trigger, role FROM store.deliveries WHERE ticket = ?", work.id
-    )
-    roles = {each["trigger"]: each["role"] for each in _latest(delivered)}
+    delivered = shelf.lookup.find("deliveries", "ticket", [work.id], "seq, ticket, trigger, role")
+    roles = {each["trigger"]: each["role"] for each in in_order(delivered)[-_LATEST:]}
     roles[work.origin.id] = "request"
-    heard = sorted(shelf.triggers("id", list(roles)), key=lambda each: each["seq"])
+    heard = shelf.triggers(roles)
     threads = {each["thread"]: None for each in heard}
     threads |= {each: None for each in work.threads if each in threads or shelf.reads_thread(each)}
     links = [trigger_link(roles[each["id"]], each) for each in heard]
     if any(each["id"] == work.origin.id for each in heard):
         links += [Link("decision", row["decision"]), Link("mandate", work.mandate.id)]
     links += [Link("thread", each) for each in threads]
-    effects = shelf.rows("FROM store.effects WHERE ticket = ?", work.id)
+    effects = shelf.lookup.find("effects", "ticket", [work.id], POST_COLUMNS)
     posts = [each for each in effects if each["kind"] == "post" and each["thread"] in threads]
-    links += [message_link(each) for each in _latest(posts)]
+    links += [message_link(each) for each in in_order(posts)[-_LATEST:]]
     links += shelf.ticket_links(work.overlaps, "overlaps")
     if shelf.owns(work.id) and work.steps:
         links.append(Link("first step", ids.step_id(work.id, 1)))
@@ -88,8 +96,8 @@ def mandate(shelf: Shelf, mandate_id: str, offset: int) -> Card | None:
 
 def message(shelf: Shelf, effect_id: str, offset: int) -> Card | None:
     """Also a reaction, a push or a merge, which are named alike."""
-    found = shelf.rows("FROM store.effects WHERE id = ?", effect_id)
-    if not (shelf.readable_posts(found) and shelf.reads_thread((row := found[-1])["thread"])):
+    found = shelf.lookup.find("effects", "id", [effect_id])
+    if not (shelf.readable_posts(found) and shelf.reads_thread((row := found[0])["thread"])):
         return None
     facts = {
         "time": moment(row["time"]),
@@ -107,7 +115,3 @@ def message(shelf: Shelf, effect_id: str, offset: int) -> Card | None:
         links.append(Link("outcome", outcome.id if outcome else ""))
     kind = "message" if row["kind"] == "post" else row["kind"]
     return card(effect_id, kind, facts, words_of(row), links, offset=offset)
-
-
-def _latest(rows: list[Row]) -> list[Row]:
-    return sorted(rows, key=lambda row: row["seq"])[-_LATEST:]

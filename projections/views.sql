@@ -1,47 +1,65 @@
+CREATE MACRO store.moment(seconds) AS make_timestamp((seconds * 1e6)::BIGINT);
+CREATE MACRO store.term(word) AS (hash(word) >> 32)::UINTEGER;
+
+-- The texts that search finds. A hit names the `id`; `number` is as in `DOCUMENTS_PER_EVENT`.
+CREATE VIEW store.documents AS
+SELECT seq, seq * 4 AS number, id, 'trigger' AS kind, time, thread, NULL::VARCHAR AS ticket, repo,
+    audience, outsider, text_id, recalled
+FROM store.triggers
+UNION ALL
+SELECT seq, seq * 4 + slot, ticket, 'ticket', time, NULL, ticket, repo,
+    audience, outsider, text_id, NULL
+FROM store.ticket_texts;
+
 -- The public views. docs/sql.md describes each column.
 CREATE VIEW events AS
-SELECT seq, id, time, writer, kind, cause, ticket, body FROM store.events;
+SELECT seq, id, store.moment(time) AS time, writer, kind, cause, ticket, body::JSON AS body
+FROM store.events;
 
 CREATE VIEW texts AS SELECT id, text FROM store.texts;
 
 CREATE VIEW triggers AS
-SELECT id, source, thread, actor, text, disposition, seq, time, repo, what, audience, addressed,
-    outsider, link
+SELECT id, source, thread, actor, text, disposition, seq, store.moment(time) AS time, repo, what,
+    audience, addressed, outsider, link
 FROM store.triggers;
 
 CREATE VIEW decisions AS
-SELECT id, trigger, action, coalesce(text, rule) AS reason, seq, time, ticket, call,
-    policy_version, mark
+SELECT id, trigger, action, coalesce(text, rule) AS reason, seq, store.moment(time) AS time,
+    ticket, call, policy_version, mark
 FROM store.decisions;
 
 CREATE VIEW deliveries AS
-SELECT decision, trigger, ticket, role, seq, time FROM store.deliveries;
+SELECT decision, trigger, ticket, role, seq, store.moment(time) AS time FROM store.deliveries;
 
 CREATE VIEW mandates AS
-SELECT id, ticket, strength, policy_version, time, decision, requester, rules, text AS scope
+SELECT id, ticket, strength, policy_version, store.moment(time) AS time, decision, requester,
+    rules, text AS scope
 FROM store.mandates;
 
 CREATE VIEW tickets AS
-SELECT id, repo, text AS title, stage, branch, pull_request, why, opened, since, requester,
-    strength, thread, rounds, runner, cost, seq
+SELECT id, repo, text AS title, stage, branch, pull_request, why, store.moment(opened) AS opened,
+    store.moment(since) AS since, requester, strength, thread, rounds, runner, cost, seq
 FROM store.tickets;
 
 CREATE VIEW effects AS
-SELECT id, kind, ticket, thread, state, attempts, seq, time, settled FROM store.effects;
+SELECT id, kind, ticket, thread, state, attempts, seq, store.moment(time) AS time,
+    store.moment(settled) AS settled
+FROM store.effects;
 
 CREATE VIEW messages AS
 SELECT id, ticket, thread, purpose, concat_ws(E'\n\n', lead, text, notes) AS text, state,
-    attempts, seq, time, settled
+    attempts, seq, store.moment(time) AS time, store.moment(settled) AS settled
 FROM store.effects
 WHERE kind = 'post';
 
 CREATE VIEW model_calls AS
-SELECT id, role, ticket, input_tokens, cached_tokens, output_tokens, cost, seconds, seq, time,
-    repo, model, error
+SELECT id, role, ticket, input_tokens, cached_tokens, output_tokens, cost, seconds, seq,
+    store.moment(time) AS time, repo, model, error
 FROM store.calls;
 
 CREATE VIEW time_to_result AS
-SELECT t.id AS ticket, t.repo, t.opened::DATE AS day, epoch(min(m.settled) - t.asked) AS seconds
+SELECT t.id AS ticket, t.repo, store.moment(t.opened)::DATE AS day,
+    epoch(min(m.settled) - store.moment(t.asked)) AS seconds
 FROM store.tickets t JOIN messages m ON m.ticket = t.id
 WHERE m.purpose = 'result' AND m.state = 'sent'
 GROUP BY t.id, t.repo, t.opened, t.asked;

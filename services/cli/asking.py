@@ -1,5 +1,6 @@
 """Asks the projector or, where none runs, does its work for the length of one command."""
 
+import asyncio
 import shutil
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AsyncExitStack
@@ -20,6 +21,7 @@ from services.runtime.texts import Texts
 if TYPE_CHECKING:
     from services.projector.keeper import Keeper
 
+_SECONDS_TO_SCRUB = 600
 _Answer = TypeVar("_Answer")
 
 
@@ -62,7 +64,10 @@ async def apply_erasures() -> None:
     settings = options.configuration().settings
     shutil.rmtree(scratch_folder(settings), ignore_errors=True)
     if file_in(settings.state).exists():
-        await pages(Query("SELECT 1"))
+        await _ask(
+            lambda connection: projector.ask(connection, "scrubbed", None, None, _SECONDS_TO_SCRUB),
+            lambda _keeper, _texts: asyncio.sleep(0),  # Bringing it up to date has done it.
+        )
 
 
 async def _ask(

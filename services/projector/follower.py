@@ -7,10 +7,11 @@ from contextlib import aclosing, suppress
 from nats.aio.client import Client
 
 from contracts.events import AnyEvent
-from projections.batch import Batch, Row
-from projections.freshness import Freshness
+from contracts.oversight import Erased
+from projections.batch import Batch
+from projections.lookup import Unwritten
 from projections.rows import Projection
-from projections.store import Position
+from projections.writer import Commit, Position
 from services.projector.keeper import Keeper
 from services.runtime import feed, snapshots, streams
 from services.runtime.reader import Reader
@@ -33,13 +34,16 @@ class Follower(Reader):
         super().__init__(connection, snapshots.path_of(settings, "projector"))
         self.is_current = False
         """Whether it has once reached the end of the log."""
-        self.freshness = Freshness()
         self._keeper = keeper
         self._is_writing = False
-        self._scrubs = False
         self._projection = Projection()
         self._events_waiting = 0
-        self._texts: list[Row] = []
+        self._sealed: list[Batch] = []
+        """The batch that is being written, if there is one."""
+        self._last_erasure = 0
+        self._committing = asyncio.Lock()
+        self._texts: dict[str, str] = {}
+        self._sealed_texts: dict[str, str] = {}
         self._text_bytes = 0
         self._text_seq = 0
         self._texts_moved = asyncio.Event()
@@ -61,22 +65,27 @@ class Follower(Reader):
             for work in (self._follow_texts(), self.run(), self._write()):
                 tasks.create_task(work)
             await self.catch_up()
+            await self._keeper.index()
             # Only now, or a rebuild would copy the file for each erasure that it passes.
-            self._scrubs = True
-            await self._keeper.scrub()
+            tasks.create_task(self._scrub())
+            await self.until(lambda: not self._keeper.unscrubbed)
             self.is_current = True
             self.wake()
             await self._go_on()
 
     async def reach(self, seq: int, seconds: float | None = None) -> None:
         """Returns once the rows up to there are committed."""
+        await self.until(lambda: self._hurry_to(seq), seconds)
 
-        def is_committed() -> bool:
-            if self.committed < seq <= self.applied:
-                self._is_urgent.set()
-            return self.committed >= seq
-
-        await self.until(is_committed, seconds)
+    async def unwritten(self, seconds: float) -> Unwritten | None:
+        """What it has read and not committed. None if an erasure still is among that by then."""
+        if not await self.until(lambda: self._hurry_to(self._last_erasure), seconds):
+            return None
+        if self.committed >= self.applied:
+            return Unwritten()
+        batches = [*self._sealed, self._projection.batch()]
+        await self._reach_texts()
+        return Unwritten(batches, self._sealed_texts | self._texts)
 
     async def save_snapshot(self, unless_within: int = 0) -> None:
         """One that is ahead of the rows is of no use, and would replace one that is."""
@@ -84,6 +93,12 @@ class Follower(Reader):
             await self.reach(self.applied, _SECONDS_FOR_LAST_ROWS)
         if self.committed >= self.applied:
             await super().save_snapshot(unless_within)
+
+    def _hurry_to(self, seq: int) -> bool:
+        """Returns whether the rows up to there are committed."""
+        if self.committed < seq <= self.applied:
+            self._is_urgent.set()
+        return self.committed >= seq
 
     async def _go_on(self) -> None:
         try:
@@ -99,16 +114,18 @@ class Follower(Reader):
         if not position.seq:
             return True
         stored = await streams.fetch(self._connection, streams.LOG, position.subject)
-        return stored is not None and _position_at(stored, position.text_seq) == position
+        return (
+            stored is not None
+            and _position_at(stored).digest == position.digest
+            and stored.seq == position.seq
+        )
 
     def _project(self, stored: Stored, event: AnyEvent) -> None:
         if stored.seq > self.committed:
             self._projection.add(stored.seq, event, self.state)
             self._events_waiting += 1
-            if self.is_current:
-                self.freshness.add(stored.seq, event, self.state)
-            else:
-                self.freshness.add_unseen(stored.seq)
+            if type(event) is Erased:
+                self._last_erasure = stored.seq
 
     async def _hold_back(self) -> None:
         """One batch fills while the one before it is written."""
@@ -124,7 +141,8 @@ class Follower(Reader):
             with suppress(TimeoutError):
                 async with asyncio.timeout(GATHER_SECONDS if self.is_current else None):
                     await self._is_urgent.wait()
-            batch, self._projection = self._projection.finish(), Projection()
+            batch, self._projection = self._projection.batch(), Projection()
+            self._sealed = [batch]
             last = self._last if self._events_waiting else None
             self._events_waiting = 0
             self._has_rows.clear()
@@ -132,23 +150,29 @@ class Follower(Reader):
             self._is_urgent.clear()
             await self._reach_texts()
             await self._commit(batch, last)
-            self.freshness.committed(self.committed)
+            self._sealed = []
             self.wake()
 
     async def _commit(self, batch: Batch, last: Stored | None) -> None:
-        texts, self._texts, self._text_bytes = self._texts, [], 0
-        reached = last and _position_at(last, self._text_seq)
-        await self._keeper.write(
-            batch, texts, reached or Position(text_seq=self._text_seq), scrub=self._scrubs
-        )
+        async with self._committing:
+            self._sealed_texts, self._texts, self._text_bytes = self._texts, {}, 0
+            reached = _position_at(last) if last else self._keeper.position
+            position = reached._replace(text_seq=self._text_seq)
+            await self._keeper.write(Commit(batch, self._sealed_texts, position))
+            self._sealed_texts = {}
+
+    async def _scrub(self) -> None:
+        while True:
+            await self.until(lambda: self._keeper.unscrubbed)
+            await self._keeper.scrub()
+            self.wake()
 
     async def _follow_texts(self) -> None:
         batches = feed.follow(self._connection, streams.TEXTS, self._text_seq)
         async with aclosing(batches):
             async for batch in batches:
                 for _, subject, data in batch:
-                    text = data.decode(errors="replace")
-                    self._texts.append({"id": text_id_of(subject), "text": text})
+                    self._texts[text_id_of(subject)] = data.decode(errors="replace")
                     self._text_bytes += len(data)
                 self._text_seq = batch[-1].seq
                 if self._text_bytes >= TEXT_BYTES_A_BATCH:
@@ -169,5 +193,5 @@ class Follower(Reader):
                     return
 
 
-def _position_at(stored: Stored, text_seq: int) -> Position:
-    return Position(stored.seq, stored.subject, hashlib.blake2b(stored.data).hexdigest(), text_seq)
+def _position_at(stored: Stored) -> Position:
+    return Position(stored.seq, stored.subject, hashlib.blake2b(stored.data).hexdigest())

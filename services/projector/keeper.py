@@ -13,16 +13,18 @@ from msgspec.structs import replace
 
 from contracts.cards import Card, Hit, Query, Recall, Rows, Search
 from contracts.problems import Problem
-from projections.batch import Batch, Row
+from projections.lookup import Lookup, Unwritten
 from projections.query import Reading
 from projections.recall import recall
 from projections.search import search
-from projections.store import Position, Store
+from projections.store import Copy, Store
+from projections.writer import Commit, Position
 from services.projector.blobs import with_content
 from services.runtime.texts import Texts
 
 QUERIES_AT_ONCE = 8
 _SECONDS_BETWEEN_PAGES = 60
+_NOTHING = Unwritten()
 
 _Result = TypeVar("_Result")
 
@@ -42,6 +44,10 @@ class Keeper:
     def position(self) -> Position:
         return self._store.position if self._store else Position()
 
+    @property
+    def unscrubbed(self) -> bool:
+        return self._store is not None and self._store.unscrubbed
+
     async def open(self, file: Path) -> None:
         def open_store() -> None:
             file.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
@@ -55,7 +61,9 @@ class Keeper:
         self._card_thread.shutdown(wait=False)
         self._query_threads.shutdown(wait=False)
 
-    async def recall(self, asked: Recall, texts: Texts | None) -> Card | None:
+    async def recall(
+        self, asked: Recall, texts: Texts | None, unwritten: Unwritten = _NOTHING
+    ) -> Card | None:
         """Without the broker's `texts`, a blob's card has no content."""
         offset = max(0, asked.offset)
 
@@ -63,7 +71,7 @@ class Keeper:
             assert self._store, "opened first"
             with self._stays_open, self._store.connection.cursor() as cursor:
                 cursor.begin()  # All of it from one commit.
-                return recall(cursor, asked.id, asked.walls, offset)
+                return recall(Lookup(cursor, unwritten), asked.id, asked.walls, offset)
 
         card = await asyncio.wrap_future(self._card_thread.submit(make))
         if card and card.kind == "blob" and texts:
@@ -77,21 +85,28 @@ class Keeper:
             lambda store: search(store.connection, asked.query, asked.walls, asked.limit)
         )
 
-    async def write(self, batch: Batch, texts: list[Row], to: Position, *, scrub: bool) -> None:
+    async def write(self, commit: Commit) -> None:
         def write(store: Store) -> None:
-            position = to if to.seq else store.position._replace(text_seq=to.text_seq)
             try:
-                store.write(batch, texts, position)
+                store.write(commit)
             except duckdb.OutOfMemoryException:
                 self._end_queries()
-                store.write(batch, texts, position)
-            if scrub:
-                self._scrub(store)
+                store.write(commit)
 
         await self._with_store(write)
 
+    async def index(self) -> None:
+        await self._with_store(Store.index)
+
     async def scrub(self) -> None:
-        await self._with_store(self._scrub)
+        """Replaces the file with a copy. The store stays in use while that is made."""
+        try:
+            copy = await self._with_store(Store.begin_copy)
+            await _interruptibly(copy)
+            await self._with_store(self._adopt_copy)
+        except BaseException:
+            await self._with_store(Store.drop_copy)
+            raise
 
     async def clear(self) -> None:
         def clear(store: Store) -> None:
@@ -145,11 +160,11 @@ class Keeper:
         for reading in self._running.copy():
             self._end(reading)
 
-    def _scrub(self, store: Store) -> None:
-        if store.unscrubbed:
-            self._end_queries()
-            with self._stays_open:
-                store.scrub()
+    def _adopt_copy(self, store: Store) -> None:
+        self._end_queries()
+        store.complete_copy()
+        with self._stays_open:
+            store.adopt_copy()
 
     def _close(self) -> None:
         self._end_queries()
@@ -160,3 +175,14 @@ class Keeper:
     async def _with_store(self, work: Callable[[Store], _Result]) -> _Result:
         assert self._store, "opened first"
         return await asyncio.wrap_future(self._thread.submit(work, self._store))
+
+
+async def _interruptibly(copy: Copy) -> None:
+    making = asyncio.create_task(asyncio.to_thread(copy.make))
+    try:
+        await asyncio.shield(making)
+    finally:
+        while not making.done():  # An interruption is lost if it falls between two statements.
+            copy.interrupt()
+            await asyncio.wait([making], timeout=0.02)
+        making.exception()

@@ -18,6 +18,7 @@ from contracts.oversight import Order
 from contracts.problems import Problem
 from contracts.state import State
 from projections import database
+from projections.lookup import Unwritten
 from services.projector.follower import Follower
 from services.projector.keeper import Keeper
 from services.runtime import streams
@@ -46,6 +47,7 @@ class Projector:
             "more": (str, keeper.more),
             "overview": (None, self._overview),
             "refusal": (tuple[Order, str], self._refusal),
+            "scrubbed": (None, self._scrubbed),
             "rebuild": (None, self._rebuild),
             "progress": (None, self._progress),
         }
@@ -112,23 +114,23 @@ class Projector:
         with suppress(nats.errors.Error):
             await message.respond(msgspec.json.encode(answer))
 
-    async def _catch_up(self, card: str = "") -> None:
-        """With the whole log, or with as much of it as bears on one card."""
+    async def _catch_up(self) -> None:
         follower = self._follower
-        last = needed = await streams.last_sequence(self._service.connection, streams.LOG)
-        if (
-            card
-            and follower.is_current
-            and await follower.until(lambda: follower.applied >= last, 1)
-        ):
-            needed = min(last, follower.freshness.needed_for(card))
-        await follower.reach(needed, SECONDS_TO_CATCH_UP)
-        if (done := follower.committed) < needed:
+        last = await streams.last_sequence(self._service.connection, streams.LOG)
+        await follower.reach(last, SECONDS_TO_CATCH_UP)
+        if (done := follower.committed) < last:
             raise _behind(done, last)
 
     async def _recall(self, question: Recall) -> Card | None:
-        await self._catch_up(question.id)
-        return await self._keeper.recall(question, self._service.texts)
+        unwritten: Unwritten | None = Unwritten()
+        if (follower := self._follower).is_current:
+            await self._read_to_the_end(follower, SECONDS_TO_CATCH_UP)
+            unwritten = await follower.unwritten(SECONDS_TO_CATCH_UP)
+        else:
+            await self._catch_up()
+        if unwritten is None:
+            raise _behind(follower.committed, follower.applied)
+        return await self._keeper.recall(question, self._service.texts, unwritten)
 
     async def _search(self, question: Search) -> list[Hit]:
         await self._catch_up()
@@ -145,11 +147,21 @@ class Projector:
         return attention.refusal(await self._current_state(), *question)
 
     async def _current_state(self) -> State:
-        follower = self._follower
-        last = await streams.last_sequence(self._service.connection, streams.LOG)
-        if not (follower.is_current and await follower.until(lambda: follower.applied >= last, 2)):
-            raise _behind(follower.applied, last)
+        await self._read_to_the_end(follower := self._follower, 2)
         return follower.state
+
+    async def _read_to_the_end(self, follower: Follower, seconds: float) -> None:
+        last = await streams.last_sequence(self._service.connection, streams.LOG)
+        if follower.is_current:
+            await follower.until(lambda: follower.applied >= last, seconds)
+        if not follower.is_current or follower.applied < last:
+            raise _behind(follower.applied, last)
+
+    async def _scrubbed(self, _nothing: None) -> None:
+        """Answers once the file has lost the bytes of all that the log says is erased."""
+        await self._catch_up()
+        while self._keeper.unscrubbed:
+            await self._follower.until(lambda: not self._keeper.unscrubbed, 1)
 
     async def _rebuild(self, _nothing: None) -> None:
         superseded = self._follower

@@ -6,11 +6,13 @@ from contracts.cards import Query
 from contracts.evolve import evolve
 from contracts.oversight import Erased
 from contracts.state import State
+from projections.lookup import Lookup, Unwritten
 from projections.query import Reading
 from projections.recall import recall
 from projections.rows import Projection
 from projections.search import search
-from projections.store import Position, Store
+from projections.store import Store
+from projections.writer import Commit, Position
 from tests.bench.history import History
 
 
@@ -19,16 +21,22 @@ class Rig:
         self.history = History()
         self.store = Store(file)
         self._state = State()
+        self._seq = 0
+
+    def batch_of(self, events):
+        projection = Projection()
+        for event in events:
+            self._seq += 1
+            projection.add(self._seq, event, evolve(self._state, event))
+        return projection.batch()
 
     def project(self, events_a_batch=10**9):
         history = self.history
-        texts = [{"id": name, "text": text} for name, text in history.texts.items()]
+        texts = history.texts
         for start in range(0, len(history.events), events_a_batch):
-            projection, seq = Projection(), self.store.position.seq
-            for event in history.events[start : start + events_a_batch]:
-                projection.add(seq := seq + 1, event, evolve(self._state, event))
-            self.store.write(projection.finish(), texts, Position(seq))
-            texts = []
+            batch = self.batch_of(history.events[start : start + events_a_batch])
+            self.store.write(Commit(batch, texts, Position(batch.seq)))
+            texts = {}
         history.events, history.texts = [], {}
 
     def erase(self, *texts):
@@ -36,7 +44,7 @@ class Rig:
 
     def recall(self, name, walls=None, offset=0):
         self.project()
-        return recall(self.store.connection, name, walls, offset)
+        return recall(Lookup(self.store.connection, Unwritten()), name, walls, offset)
 
     def search(self, words, walls=None, limit=10):
         self.project()

@@ -1,14 +1,12 @@
-from functools import reduce
-
 import pytest
 
 from contracts import steps, walls
 from contracts.cards import PAGE_CHARACTERS
-from contracts.evolve import evolve
-from contracts.state import State
+from contracts.oversight import Commanded
 from contracts.triggers import Attachment
-from projections.freshness import Freshness
+from projections.lookup import Lookup, Unwritten
 from projections.recall import recall
+from projections.writer import Commit, Position
 from tests.projector.rig import Rig, linked, spelled
 from tests.support.values import OUTSIDER, REPO
 
@@ -236,31 +234,36 @@ def test_better_matches_beyond_the_walls_crowd_out_none_within(rig):
     assert rig.found("kraken", walls.Walls(repos=(REPO,))) == [own.id]
 
 
-def test_a_card_waits_for_each_event_that_changes_it(rig):
-    history = rig.history
-    request = history.say("Fix the login", **PLACES["forge"])
-    ticket = history.accept(request, "Login")
-    history.work(ticket, "first")
-    history.filter(history.say("Hello", addressed="nobody", **PLACES["group"]))
-    earlier = list(history.events)
+def test_a_card_is_the_same_whether_or_not_its_rows_are_committed(rig):
+    history, link = rig.history, "https://forge.example/acme/widgets/issues/1"
+    ticket = history.accept(history.say("Fix the login", link=link, **PLACES["forge"]), "Login")
+    regretted = history.say("Hello", addressed="nobody", **PLACES["group"])
+    names = {event.id for event in history.events}
     rig.project()
-    history.work(ticket, "second")
-    history.filter(history.say("Lunch?", addressed="nobody", **PLACES["group"]))
-    later, state, freshness = list(history.events), reduce(evolve, earlier, State()), Freshness()
-    threads = [place["thread"] for place in PLACES.values()]
-    names = [ticket, "t-1", f"{REPO}#1", *threads, *history.texts, *(e.id for e in earlier + later)]
-    cards = {name: recall(rig.store.connection, name, None) for name in names}
-    for seq, event in enumerate(later, len(earlier) + 1):
-        freshness.add(seq, event, evolve(state, event))
-        history.events = [event]
-        rig.project()
-        before, cards = cards, {name: recall(rig.store.connection, name, None) for name in names}
-        # A text is there before the event that names it, but nobody has its id yet.
-        changed = [
-            n for n in names if cards[n] != before[n] and not (n[:3] == "tx-" and not before[n])
-        ]
-        assert {freshness.needed_for(name) for name in changed} == {seq}, event
-    assert freshness.needed_for(request.id) == 0
-    rig.erase(request.text)
-    freshness.add(99, history.events[-1], history.state)
-    assert freshness.needed_for(request.id) == 99
+    history.work(ticket, "output")
+    history.filter(regretted, history.say("Lunch?", addressed="nobody", **PLACES["group"]))
+    history.finish(ticket, "Fixed.", pull=True)
+    history.add("operator", Commanded(id="cmd-1", order="mark", target="D-2", argument="wrong"))
+    history.say("", text="", what="recall", about=regretted.id, **PLACES["group"])
+    other = history.accept(history.say("More", thread=f"forge:{REPO}#2"), "More")
+    history.finish(other, "Done too.", pull=True)
+    pulls = [history.state.tickets[each].pull for each in (ticket, other)]
+    names |= {ticket, other, "M-2", link, f"{REPO}#2", *history.texts}
+    names |= {*(event.id for event in history.events), *(p["thread"] for p in PLACES.values())}
+    names |= {name for pull in pulls for name in (pull.url, pull.thread)}
+    names |= {event.effect for event in history.events if event.kind == "claimed"}
+    batches = [rig.batch_of(history.events[at : at + 9]) for at in range(0, len(history.events), 9)]
+
+    def cards(unwritten):
+        lookup = Lookup(rig.store.connection, unwritten)
+        within = walls.of_ticket(history.state.tickets[other])
+        return {name: [recall(lookup, name, each) for each in (None, within)] for name in names}
+
+    unwritten = Unwritten(batches, history.texts)
+    before = cards(unwritten)
+    rig.store.write(Commit(batches[0], history.texts, Position(batches[0].seq)))
+    assert cards(unwritten) == before
+    for batch in batches[1:]:
+        rig.store.write(Commit(batch, {}, Position(batch.seq)))
+    assert cards(Unwritten()) == before
+    assert all(before[name][0] for pull in pulls for name in (pull.url, pull.thread))

@@ -87,6 +87,7 @@ async def test_a_slow_query_holds_up_neither_the_log_nor_an_erasure(tmp_path):
         assert await search(system.connection, "swordfish", None) == []
         with pytest.raises(Problem, match="run the query again"):
             await slow
+        await ask(system.connection, "scrubbed", None, None)
         for file in system.settings.state.glob("projections.*"):
             assert b"swordfish" not in file.read_bytes()
         await ask(system.connection, "rebuild", None, None)

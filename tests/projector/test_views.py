@@ -7,9 +7,9 @@ import pytest
 from contracts.oversight import Commanded, Unreadable
 from contracts.problems import Problem
 from contracts.spending import CallBegun, CallEnded, Usage
-from projections.batch import Batch
 from projections.database import InUse
-from projections.store import Position, Store
+from projections.store import Store
+from projections.writer import Commit, Position
 from tests.projector.rig import Rig
 
 PUBLIC = {
@@ -120,12 +120,11 @@ def test_an_unreadable_event_is_a_row_like_any_other(rig):
 
 def test_rows_and_their_position_are_committed_together_or_not_at_all(rig):
     rig.project()
-    batch = Batch()
-    batch.new["events"].append({"seq": 2, "id": "D-2"})
-    batch.change("calls", "call-1", cost=1.0)
-    batch.new["decisions"].append({"time": 1e300})
+    batch = rig.batch_of([rig.history.say("words", addressed="nobody")])
+    batch.change("calls", "call-1", cost="no number")
     with pytest.raises(duckdb.Error):
-        rig.store.write(batch, [{"id": "tx-1", "text": "words"}], Position(2))
+        rig.store.write(Commit(batch, rig.history.texts, Position(2)))
+    rig.history.events.clear()
     assert rig.rows("SELECT (SELECT max(seq) FROM events), (SELECT count(*) FROM texts)") == [
         [1, 0]
     ]
@@ -156,7 +155,14 @@ def test_an_erased_text_leaves_the_views_the_index_and_the_bytes_of_the_file(rig
 
     rig.erase(*doomed)
     rig.project()
-    rig.store.scrub()
+    copy = rig.store.begin_copy()
+    meanwhile = history.say("said meanwhile", addressed="nobody")
+    rig.project()
+    copy.make()
+    assert rig.found("meanwhile") == [meanwhile.id]
+    rig.store.complete_copy()
+    rig.store.adopt_copy()
+    assert not rig.store.unscrubbed
     history.texts[asked.text] = "the password is swordfish"  # Delivered again.
     history.filter(kept)
 
@@ -164,7 +170,8 @@ def test_an_erased_text_leaves_the_views_the_index_and_the_bytes_of_the_file(rig
     assert rig.found("swordfish") == []
     assert rig.found("password") == [kept.id]
     assert rig.recall(asked.id).text == "[erased]"
-    assert rig.rows("SELECT count(DISTINCT document) FROM store.postings") == [[1]]
+    assert rig.rows("SELECT count(DISTINCT document) FROM store.postings") == [[2]]
+    assert rig.found("meanwhile") == [meanwhile.id]
     assert not any(b"swordfish" in file.read_bytes() for file in tmp_path.iterdir())
 
 
