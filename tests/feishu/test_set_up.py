@@ -54,6 +54,11 @@ async def test_a_declined_qr_code_is_one_sentence(feishu, team, no_app):
         await PLUGIN.set_up(operator_of(feishu, scanning(feishu, team.mia, approve=False)), [REPO])
 
 
+async def test_an_address_that_is_none_is_refused_before_any_other_question():
+    with pytest.raises(Problem, match="such as https://"):
+        await PLUGIN.set_up(Operator(site="other", api_url="not an address"), [REPO])
+
+
 async def test_the_manual_way_names_every_step_and_checks_the_secret(feishu, team, no_app):
     app = {name.removeprefix("FEISHU_").lower(): each for name, each in feishu.environment.items()}
     answers = {"app": "console", "transport": "HTTP", "chats": ["Product"], "repo": "acme/b"}

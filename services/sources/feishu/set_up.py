@@ -4,6 +4,7 @@ import asyncio
 import importlib
 import io
 import os
+import re
 from collections.abc import Sequence
 from contextlib import aclosing, suppress
 from typing import Any
@@ -64,7 +65,10 @@ def _choose_url(dialogue: Dialogue) -> str:
     sites = {"feishu": "Feishu", "lark": "Lark", "other": "A private deployment"}
     known = {"feishu": FEISHU_URL, "lark": LARK_URL}
     site = dialogue.choose("feishu-site", "Feishu or Lark?", sites)
-    return known.get(site) or dialogue.ask("feishu-api-url", "Its API address")
+    url = known.get(site) or dialogue.ask("feishu-api-url", "Its API address").strip()
+    if not re.match(settings.URL_PATTERN, url):
+        raise Problem("Give the deployment's API address, such as https://open.example.com.")
+    return url.rstrip("/")
 
 
 async def _register(dialogue: Dialogue, section: Json) -> tuple[dict[str, str], str]:

@@ -13,6 +13,7 @@ DIRECT = "direct"
 APP_ID, APP_SECRET = "FEISHU_APP_ID", "FEISHU_APP_SECRET"
 VERIFICATION_TOKEN, ENCRYPT_KEY = "FEISHU_VERIFICATION_TOKEN", "FEISHU_ENCRYPT_KEY"
 FEISHU_URL, LARK_URL = "https://open.feishu.cn", "https://open.larksuite.com"
+URL_PATTERN = r"^https?://[\w.-]+(:\d{1,5})?(/\S*)?$"
 
 
 class Chat(Section, frozen=True, kw_only=True):
@@ -22,7 +23,7 @@ class Chat(Section, frozen=True, kw_only=True):
 
 
 class Feishu(Section, frozen=True, kw_only=True):
-    api_url: Annotated[str, Meta(pattern=r"^https?://\S+$")] = FEISHU_URL
+    api_url: Annotated[str, Meta(pattern=URL_PATTERN)] = FEISHU_URL
     transport: Literal["websocket", "webhook"] = "websocket"
     allow: tuple[str, ...] = ()
     """People's open ids, and chats whose members are all allowed."""
