@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable
 from contextlib import suppress
-from typing import IO
+from typing import IO, NamedTuple
 
 from contracts import runner as wire
 from services.runner import mirror
@@ -24,7 +24,7 @@ if [ -d "$2/.git" ]; then {_FETCH}; exit; fi
 git clone -q --shared --no-checkout --template= -c user.name=superagent \
     -c user.email=superagent@localhost -- "$1" "$2"
 cd "$2"
-mkdir -p .git/info
+mkdir -p .git/info .git/watched
 printf '%s\\n' {" ".join(_LITTER)} > .git/info/exclude
 # A local `main` would go stale, and be merged in place of `origin/main`.
 git update-ref -d HEAD
@@ -33,19 +33,22 @@ git update-ref -d HEAD
 # With an index of its own, so that it never holds a lock that the worker's git needs.
 # It follows every step, so it is one process.
 _CHANGED = """
-export GIT_INDEX_FILE=.git/watched-index
+export GIT_INDEX_FILE=.git/watched/index
 if [ ! -e $GIT_INDEX_FILE ] || [ .git/index -nt $GIT_INDEX_FILE ]; then
+    mkdir -p .git/watched
     copy=$(mktemp $GIT_INDEX_FILE.XXXXXX)
     cp -p .git/index "$copy" && mv "$copy" $GIT_INDEX_FILE
 fi
-exec git status --porcelain=v2 -z --branch --no-ahead-behind --no-renames --untracked-files=all
+exec git status --porcelain=v2 -z --branch --no-ahead-behind --no-renames --untracked-files=all \
+    --ignored=matching
 """
 _STATUS_CHARACTERS = 1_000_000
 # An untracked, a changed or a conflicted path, after the fields that each kind of entry has.
 _STATUS_PATH = re.compile(r"\0(?:\?|1(?: \S+){7}|u(?: \S+){9}) ([^\0]+)(?=\0)")
+_IGNORED_FOLDER = re.compile(r"\0! ([^\0]+/)(?=\0)")
 
 _DIFFERING = """
-export GIT_INDEX_FILE=.git/watched-index
+export GIT_INDEX_FILE=.git/watched/index
 git diff --name-only -z --no-renames "$(git merge-base "$1" HEAD)"
 git ls-files -z --others --exclude-standard
 """
@@ -85,6 +88,12 @@ fi
 git rev-parse HEAD
 git merge-base HEAD "$4"
 """
+
+
+class Listing(NamedTuple):
+    files: tuple[str, ...]
+    """All that differ from the base, committed or not."""
+    ignored_folders: frozenset[str]
 
 
 class Checkout:
@@ -175,7 +184,8 @@ class Checkout:
         patterns = "".join(f"/{_GLOB.sub(_ESCAPED, path)}\n" for path in paths)
         await self._run("mkdir -p .git/info; cat >> .git/info/exclude", stdin=patterns.encode())
 
-    async def changed_files(self, base: str) -> tuple[str, ...]:
+    async def changes(self, base: str) -> Listing | None:
+        """None if git cannot say."""
         try:
             status = await self._run(_CHANGED, timeout_seconds=30)
             listed = _STATUS_PATH.findall(status, 0, _STATUS_CHARACTERS)
@@ -183,7 +193,7 @@ class Checkout:
                 committed = 'git diff --name-only -z --no-renames "$1...HEAD"'
                 listed += (await self._run(committed, base, timeout_seconds=30)).split("\0")
         except ScriptFailed:
-            return ()
+            return None
         counted = Counter(filter(None, listed))
         if twice := [path for path, times in counted.items() if times > 1]:
             # Committed, and changed since: perhaps back to what the base has.
@@ -191,7 +201,8 @@ class Checkout:
                 differing = await self._run(_DIFFERING, base, timeout_seconds=30)
                 for path in set(twice) - set(differing.split("\0")):
                     del counted[path]
-        return self._bounded(sorted(counted))
+        ignored = _IGNORED_FOLDER.findall(status, 0, _STATUS_CHARACTERS)
+        return Listing(self._bounded(sorted(counted)), frozenset(ignored))
 
     async def files_between(self, base: str, commit: str) -> list[str]:
         script = 'git diff --name-only -z --no-renames "$1" "$2"'

@@ -34,6 +34,7 @@ class Directory:
         self.bundle = folder / "bundle"
         self.incoming_bundle = folder / "incoming-bundle"
         self._root = folder / "sandbox"
+        self.work = self._root / "work"
         self._sandbox: Sandbox | None = None
         self._serving = False
         self._lock = asyncio.Lock()
@@ -84,6 +85,7 @@ class Directory:
             failures += await self._serve(project, sandbox)
             base = tips.base_commit
             head, behind = (base, 0) if is_at_base else await checkout.position(base)
+            listing = None if is_at_base else await checkout.changes(base)
             told = await guidance.read(project.mirror.path, base)
             prepared = wire.Prepared(
                 directory=sandbox.place("work"),
@@ -103,7 +105,7 @@ class Directory:
                 services=project.repo.services,
                 network=project.repo.network,
                 failures=failures,
-                changed_files=() if is_at_base else await checkout.changed_files(base),
+                changed_files=listing.files if listing else (),
             )
             project.make_spare(tips.trusted)
             return prepared

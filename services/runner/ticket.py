@@ -37,9 +37,9 @@ class Ticket:
         self._stop_mark = folder / "stopped"
         self._commands: dict[str, tuple[Sandbox, int]] = {}
         self._channels = Channels()
-        self._changes = Changes()
         self._edits = Edits()
         self.directory = Directory(folder)
+        self._changes = Changes(self.directory.work)
         self.jobs = Jobs(folder / "jobs")
         self.asked_at = time.monotonic()
 
@@ -81,10 +81,10 @@ class Ticket:
             # A command ends with its sandbox instead, and so keeps what it printed.
             if job.output is None:
                 job.task.cancel()
-        self._changes.forget()
         await self.directory.close()
         if jobs:
             await asyncio.wait([job.task for job in jobs])
+        await self._changes.close()
         self._commands.clear()
         self._channels.close()
 
@@ -147,7 +147,7 @@ class Ticket:
             changed = self._changes.lately(checkout, base)
         else:
             changed = await self._changes.now(checkout, base)
-        edited = self._edits.any_since_last_step(sandbox.plan.root / "work", changed)
+        edited = self._edits.any_since_last_step(self.directory.work, changed)
         if isinstance(result, wire.Outcome):
             return replace(result, changed_files=changed, edited=edited)
         return replace(result, changed_files=changed)

@@ -61,3 +61,28 @@ async def test_every_kind_of_change_is_listed_by_its_exact_name(tmp_path):
         )
         expected = (" edited", "? new", "both sides", "committed", "gone", "two\nlines")
         assert outcome.changed_files == expected
+
+
+async def test_git_is_asked_for_the_changes_only_after_a_write_that_could_be_one(tmp_path):
+    async with rig(tmp_path, {".gitignore": "out/\n", "src/a": "0"}) as at:
+        worker = await at.prepared()
+        await worker.output("mkdir -p out/deep empty/deep")
+        await worker.output("touch src/a")  # By now `out` is known to be ignored.
+        index = at.folder / "tickets/T-1/sandbox/work/.git/watched/index"
+        index.unlink(missing_ok=True)
+        await worker.output("cat src/a; touch out/deep/built /tmp/note")
+        assert not index.exists()
+
+        for command, changed in [
+            ("touch empty/deep/new", ("empty/deep/new",)),
+            ("mv empty moved", ("moved/deep/new",)),
+            ("rm moved/deep/new", ()),
+            ("chmod +x src/a", ("src/a",)),
+            ("git checkout -q .", ()),
+            (": > .gitignore", (".gitignore", "out/deep/built")),
+            ("rm out/deep/built", (".gitignore",)),
+            ("git commit -qam One", (".gitignore",)),
+            ("git reset -q --hard HEAD^", ()),
+        ]:
+            assert (await worker.run(command)).changed_files == changed, command
+            assert (await worker.run("true")).changed_files == changed, command
