@@ -20,9 +20,11 @@ import uvloop
 from starlette.responses import Response
 from starlette.routing import Route, Router
 
+from contracts import ids
 from contracts.cards import Query
 from services.runtime.connection import connected
 from services.runtime.http import listen, serve_http
+from services.runtime.log import Log
 from services.runtime.recall import query
 from services.runtime.settings import host_and_port
 from services.sources.registry import open_config
@@ -63,21 +65,25 @@ async def bare_receiver(config, address):
         await serve_http(Router([Route("/hooks/github", receive, methods=["POST"])]), listening)
 
 
+def comment(example, number, body):
+    """In GitHub's own payload of about 14 KB."""
+    person = number % PEOPLE
+    user = example["sender"] | {"id": 10**6 + person, "login": f"person{person}"}
+    payload = example | {
+        "issue": example["issue"] | {"number": 1 + number % THREADS},
+        "comment": example["comment"] | {"id": number, "user": user, "body": body},
+        "sender": user,
+    }
+    delivery = signed("issue_comment", payload, Hub.webhook_secret)
+    headers = delivery.headers | {"host": "localhost", "content-length": len(delivery.body)}
+    head = "".join(f"{name}: {value}\r\n" for name, value in headers.items())
+    return f"POST /hooks/github HTTP/1.1\r\n{head}\r\n".encode() + delivery.body
+
+
 def comments(example):
-    """Each new, and addressed to nobody, in GitHub's own payload of about 14 KB."""
+    """Each new, and addressed to nobody."""
     words = History()
-    for number in itertools.count(10**6):
-        person = number % PEOPLE
-        user = example["sender"] | {"id": 10**6 + person, "login": f"person{person}"}
-        payload = example | {
-            "issue": example["issue"] | {"number": 1 + number % THREADS},
-            "comment": example["comment"] | {"id": number, "user": user, "body": words.sentence()},
-            "sender": user,
-        }
-        delivery = signed("issue_comment", payload, Hub.webhook_secret)
-        headers = delivery.headers | {"host": "localhost", "content-length": len(delivery.body)}
-        head = "".join(f"{name}: {value}\r\n" for name, value in headers.items())
-        yield f"POST /hooks/github HTTP/1.1\r\n{head}\r\n".encode() + delivery.body
+    return (comment(example, number, words.sentence()) for number in itertools.count(10**6))
 
 
 async def send_all(address, requests, rate=float("inf")):
@@ -99,7 +105,7 @@ async def send_all(address, requests, rate=float("inf")):
 
 class Flood:
     def __init__(self, connection, address, example):
-        self._connection, self._address = connection, address
+        self._connection, self._address, self._example = connection, address, example
         self._comments, self._made = comments(example), 0
 
     def make(self, count):
@@ -123,6 +129,22 @@ class Flood:
         return len(requests) / answering, len(requests) / (
             answering + await seconds_for(self.drain())
         )
+
+    async def mention_amid(self, count):
+        """Seconds until it is a trigger, sent halfway through a flood into one of its threads."""
+        before, after = self.make(count // 2), self.make(count // 2)
+        self._made += 1  # It is an outsider's, which the gate refuses like the rest.
+        mention = comment(self._example, 1, "@superagent please look at this")
+        name = ids.trigger_id("github", "acme/widgets", "comment", "1")
+        await send_all(self._address, before)
+        began = time.perf_counter()
+        sending = asyncio.create_task(send_all(self._address, [mention, *after]))
+        while not await Log(self._connection, "operator").find(name):
+            await asyncio.sleep(0.02)
+        waited = time.perf_counter() - began
+        await sending
+        await self.drain()
+        return waited
 
     async def steady(self):
         """Second by second, how many seconds' worth of what is due is not through yet."""
@@ -165,6 +187,8 @@ async def compare(report, flood, bare_address, up):
     grown = statistics.median(lags[-quarter:]) - statistics.median(lags[:quarter])
     figure = f"Growth of the lag in {STEADY_SECONDS} s {steady}"
     report.add(figure, [max(0, grown)], "s", at_most=0.1)
+    figure = f"A mention amid {10 * WEBHOOKS:,} at once, until it is a trigger"
+    report.add(figure, [await flood.mention_amid(10 * WEBHOOKS)], "s")
 
 
 async def measure(report, folder):
