@@ -13,24 +13,22 @@ from services.runtime.reader import Reader
 from services.runtime.settings import Settings
 
 
-async def _from_snapshot(connection: Client, settings: Settings, not_after: int | None) -> Reader:
-    reader = Reader(connection, snapshots.path_of(settings, "projector"))
-    await reader.load_snapshot(not_after)
-    return reader
+def _reader(connection: Client, settings: Settings) -> Reader:
+    return Reader(connection, snapshots.path_of(settings, "operator"))
 
 
 async def current_state(connection: Client, settings: Settings) -> State:
-    start = await _from_snapshot(connection, settings, None)
-    async for _, event in history.read(connection, start.applied):
-        evolve(start.state, event)
-    return start.state
+    reader = _reader(connection, settings)
+    await reader.read_to_end()
+    return reader.state
 
 
 async def onwards(
     connection: Client, settings: Settings, after: int
 ) -> AsyncGenerator[tuple[events.AnyEvent, State], None]:
     """Each event after this sequence number, for ever, with the state that it left."""
-    start = await _from_snapshot(connection, settings, after)
+    start = _reader(connection, settings)
+    await start.load_snapshot(not_after=after)
     async with aclosing(history.follow(connection, start.applied)) as log:
         async for seq, event in log:
             evolve(start.state, event)

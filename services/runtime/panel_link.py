@@ -6,6 +6,7 @@ import secrets
 from pathlib import Path
 
 from contracts.problems import Problem
+from services.runtime.files import write_whole
 from services.runtime.redaction import remember
 from services.runtime.settings import Settings, host_and_port
 
@@ -33,8 +34,7 @@ def known_token(settings: Settings) -> str:
 
 def ensure_token(settings: Settings) -> str:
     if not known_token(settings):
-        token_file(settings).touch(mode=0o600)
-        token_file(settings).write_text(secrets.token_urlsafe(24))
+        write_whole(token_file(settings), secrets.token_urlsafe(24).encode(), 0o600)
     return known_token(settings)
 
 

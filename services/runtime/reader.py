@@ -64,12 +64,17 @@ class Reader:
             snapshot = snapshots.Snapshot(self._last, self.state)
             await snapshots.save(self._snapshot_path, snapshot, unless_within)
 
+    async def read_to_end(self) -> None:
+        """Once, in place of `run`: from the newest snapshot to where the log ends now."""
+        await self.load_snapshot()
+        end = await streams.last_sequence(self._connection, streams.LOG)
+        async with aclosing(feed.follow(self._connection, streams.LOG, self.applied)) as batches:
+            while self.applied < end:
+                self._apply(await anext(batches))
+
     async def refresh_snapshot(self) -> None:
         """Reads to the end of the log, so that whoever starts next need not."""
-        await self.load_snapshot()
-        async with aclosing(feed.read(self._connection, streams.LOG, self.applied)) as log:
-            async for stored in log:
-                self._apply([stored])
+        await self.read_to_end()
         await self.save_snapshot()
 
     def wake(self) -> None:

@@ -9,7 +9,7 @@ from contracts.envelope import ERASED
 from contracts.oversight import Unreadable
 from contracts.problems import Problem
 from contracts.triggers import Trigger
-from services.runtime import feed, streams
+from services.runtime import feed, streams, wire
 from services.runtime.connection import connected
 from services.runtime.reader import Reader
 from services.runtime.texts import CHUNK_BYTES, Texts
@@ -148,3 +148,22 @@ async def test_a_read_that_loses_the_broker_fails_instead_of_ending_early(system
         async with connected(system.settings) as connection:
             async for _ in feed.read(connection, streams.TEXTS):
                 await connection.close()
+
+
+async def test_a_request_that_the_broker_never_answers_is_given_up_and_holds_up_no_other(
+    system, monkeypatch
+):
+    monkeypatch.setattr(wire, "_ANSWER_SECONDS", 0.1)
+    log, _ = await system.as_role("router")
+    refused = (wire.of(log._connection).request(f"log.ingest.tr.{n}", b"", None) for n in (1, 2))
+    *answers, appended = await asyncio.gather(*refused, log.append(Filtered(id="D-1", reasons={})))
+    assert (answers, appended) == ([b"", b""], (1, True))
+
+
+async def test_a_condition_that_fails_fails_its_own_waiter_and_not_the_reader(system):
+    log, _ = await system.as_role("ingest")
+    waiting = asyncio.create_task(system.reader.until(lambda: system.reader.applied and 1 / 0))
+    await log.append(a_trigger())
+    with pytest.raises(ZeroDivisionError):
+        await waiting
+    await system.reader.reach((await log.append(a_trigger())).seq)
