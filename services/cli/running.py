@@ -1,6 +1,7 @@
 """`up`, `serve` and `panel`. A service that runs alone loads nothing that only `up` needs."""
 
 import asyncio
+import sys
 from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Literal
@@ -11,7 +12,7 @@ from cyclopts import Parameter
 from contracts.envelope import SERVICES, ServiceRole
 from contracts.problems import Problem
 from services.admin.environment import open_with_secrets
-from services.admin.hosting.roles import run_role
+from services.admin.hosting.roles import run_role, warm_up
 from services.admin.hosting.serving import serve_alone
 from services.admin.hosting.stopping import until_signalled
 from services.cli import options
@@ -101,6 +102,8 @@ async def serve(
     elif replica:
         await until_signalled(run_replica())
     elif supervised:  # Its parent tells its problems and serves its metrics.
+        warm_up(role, config.settings)
+        sys.stdin.read()  # The parent closes it once the broker is there.
         await until_signalled(run_role(role, config))
     else:
         await until_signalled(serve_alone(role, config, print_note, metrics, pulse))

@@ -14,7 +14,10 @@ _SECONDS_TO_STOP = 10
 
 @asynccontextmanager
 async def child(
-    *command: str, environment: Mapping[str, str], descriptors: Sequence[int] = ()
+    *command: str,
+    environment: Mapping[str, str],
+    descriptors: Sequence[int] = (),
+    stdin: int = DEVNULL,
 ) -> AsyncIterator[Process]:
     parent, prctl = os.getpid(), ctypes.CDLL(None).prctl
 
@@ -26,7 +29,7 @@ async def child(
     process = await asyncio.create_subprocess_exec(
         *command,
         env=environment,
-        stdin=DEVNULL,
+        stdin=stdin,
         pass_fds=descriptors,
         preexec_fn=die_with_parent,
         # Ctrl-C reaches only the parent, which stops its children in order.

@@ -1,24 +1,32 @@
-"""Runs a role by its name."""
+"""Runs a role by its name, and loads only that role."""
 
 import importlib
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from contracts.envelope import Role
+from services.runtime import snapshots
+from services.runtime.config import Config
+from services.runtime.settings import Settings
 
 if TYPE_CHECKING:
-    from services.runtime.config import Config
     from services.runtime.service import RoleMain, Service
 
 
 def main_of(role: Role) -> "RoleMain":
-    """Imports only that role, so that a process loads nothing it does not use."""
     main: RoleMain = importlib.import_module(f"services.{role}.service").run
     return main
 
 
+def warm_up(role: Role, settings: Settings) -> None:
+    """As much of its start as needs no broker."""
+    main_of(role)
+    if role != "runner":
+        snapshots.preload(snapshots.path_of(settings, role).parent)
+
+
 async def run_role(
-    role: Role, config: "Config", started: "Callable[[Service], None]" = lambda _: None
+    role: Role, config: Config, started: "Callable[[Service], None]" = lambda _: None
 ) -> None:
     from services.runtime.service import serve
 

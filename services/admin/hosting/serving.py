@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Callable
 from contextlib import AsyncExitStack, suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import msgspec
 import nats.errors
@@ -18,9 +19,11 @@ from services.runtime import streams
 from services.runtime.config import Config
 from services.runtime.connection import BrokerDown, connected
 from services.runtime.panel_link import own_link
-from services.runtime.service import Service
 from services.runtime.settings import Address, Settings
 from services.runtime.tasks import task_group
+
+if TYPE_CHECKING:  # It loads FastStream, which `up` does only once the broker is starting.
+    from services.runtime.service import Service
 
 _SECONDS_BETWEEN_DIALS = 2
 
@@ -52,7 +55,7 @@ async def serve_alone(
             watchers.append(metrics.watch)
             tasks.create_task(metrics.serve(address))
 
-        def started(service: Service) -> None:
+        def started(service: "Service") -> None:
             def is_well() -> bool:
                 return service.is_ready.is_set() and service.connection.is_connected
 
@@ -70,7 +73,7 @@ async def serve_alone(
             await _dial(settings, tell)  # Raises if the credential is really gone.
 
 
-async def _narrate(service: Service, tell: Callable[[str], None]) -> None:
+async def _narrate(service: "Service", tell: Callable[[str], None]) -> None:
     told: set[str] = set()
     while True:
         standing = {*service.presence().problems, service.config.problem} - {""}

@@ -3,10 +3,11 @@
 import asyncio
 import os
 import sys
-from collections.abc import Callable, Coroutine, Sequence
+from asyncio.subprocess import PIPE
+from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from contextlib import suppress
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from nats.aio.client import Client
 
@@ -15,19 +16,22 @@ from contracts.presence import Presence
 from contracts.problems import Problem
 from services.admin import environment
 from services.admin.hosting.children import child
-from services.admin.hosting.metrics import Metrics
 from services.admin.hosting.restarts import Killed, keep_running
-from services.admin.hosting.roles import run_role
+from services.admin.hosting.roles import run_role, warm_up
 from services.admin.hosting.upkeep import keep_expiring
 from services.runtime import snapshots
 from services.runtime.config import Config
 from services.runtime.reader import Reader
 from services.runtime.roster import Roster
 
+if TYPE_CHECKING:
+    from services.runtime.service import Service
+
 # The runner must hold no other role's secrets, and the watchdog must outlive a stuck loop.
 CHILDREN: tuple[Role, ...] = ("runner", "watchdog")
 _SECONDS_BETWEEN_LOOKS = 0.5
 _SECONDS_FOR_A_USUAL_START = 20
+_SECONDS_FOR_THE_BROKER_TO_GET_ON = 0.01
 
 
 class ChildFailed(Problem):
@@ -36,26 +40,45 @@ class ChildFailed(Problem):
 
 class Supervisor:
     def __init__(self, config: Config, roles: Sequence[Role], tell: Callable[[str], None]) -> None:
-        self.roster = Roster(self._look)
+        self._roster = Roster(self._look)
         self.all_ready = asyncio.Event()
         self._config = config
         self._roles = roles
         self._tell = tell
-        self._metrics = Metrics(roles, self._present) if config.settings.metrics.listen else None
+        self._started: Callable[[Service], None] = lambda _: None
+        self._has_broker = asyncio.Event()
         self._has_snapshot = asyncio.Event()
         self._were_ready: set[Role] = set()
         self._told: set[str] = set()
 
-    def work(self, connection: Client) -> list[Coroutine[Any, Any, None]]:
+    def before_the_broker(self) -> list[Coroutine[Any, Any, None]]:
+        """It takes seconds to open a long log, on one core. This uses the other."""
+        children = (role for role in self._roles if role in CHILDREN)
+        return [*(self._keep(role, self._as_child) for role in children), self._warm_up()]
+
+    async def beside_the_broker(self, connection: Client) -> list[Coroutine[Any, Any, None]]:
+        await self._roster.listen(connection)
+        self._has_broker.set()
         work = [self._keep_looking(), self._explain_a_slow_start(), self._keep_expiring()]
         work.append(self._read_the_log_once(connection))
-        # Children first: they start on another core while this one imports.
-        for role in sorted(self._roles, key=lambda role: role not in CHILDREN):
-            run = partial(self._as_child if role in CHILDREN else self._as_task, role)
-            work.append(keep_running(role, run, partial(self._were_ready.__contains__, role)))
-        if self._metrics and (address := self._config.settings.metrics.listen):
-            work.append(self._metrics.serve(address))
-        return work
+        if address := self._config.settings.metrics.listen:
+            from services.admin.hosting.metrics import Metrics
+
+            metrics = Metrics(self._roles, self._present)
+            self._started = metrics.watch
+            work.append(metrics.serve(address))
+        own = (role for role in self._roles if role not in CHILDREN)
+        return work + [self._keep(role, self._as_task) for role in own]
+
+    async def _keep(self, role: Role, run: Callable[[Role], Awaitable[None]]) -> None:
+        await keep_running(role, partial(run, role), lambda: role in self._were_ready)
+
+    async def _warm_up(self) -> None:
+        """Not litellm: it would slow the broker down, and webhooks are refused until then."""
+        for role in self._roles:
+            if role not in CHILDREN:
+                await asyncio.sleep(_SECONDS_FOR_THE_BROKER_TO_GET_ON)
+                warm_up(role, self._config.settings)
 
     async def _read_the_log_once(self, connection: Client) -> None:
         """Or each role would decode for itself all that came after the latest snapshot."""
@@ -65,15 +88,16 @@ class Supervisor:
 
     async def _as_task(self, role: Role) -> None:
         await self._has_snapshot.wait()
-        await run_role(role, self._config, self._metrics.watch if self._metrics else lambda _: None)
+        await run_role(role, self._config, self._started)
 
     async def _as_child(self, role: Role) -> None:
-        if role != "runner":
-            await self._has_snapshot.wait()
         command = (sys.executable, "-P", "-m", "services.cli", "serve", role, "--supervised")
         variables = environment.of_role(self._config.settings, role, os.environ)
         variables["SUPERAGENT_CONFIG"] = str(self._config.path)
-        async with child(*command, environment=variables) as process:
+        async with child(*command, environment=variables, stdin=PIPE) as process:
+            await (self._has_broker if role == "runner" else self._has_snapshot).wait()
+            assert process.stdin
+            process.stdin.close()
             status = await process.wait()
         failure = ChildFailed if status > 0 else Killed
         raise failure(f"The {role} ended with status {status}.")
@@ -84,7 +108,7 @@ class Supervisor:
 
     def _present(self) -> list[Presence]:
         own_runner = self._config.settings.runner.name
-        return [p for p in self.roster.alive() if p.role != "runner" or p.name == own_runner]
+        return [p for p in self._roster.alive() if p.role != "runner" or p.name == own_runner]
 
     def _look(self) -> None:
         present = self._present()

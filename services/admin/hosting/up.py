@@ -1,6 +1,5 @@
 """Everything on one machine: the broker, the roles of this process, and the two children."""
 
-import asyncio
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 
@@ -10,16 +9,13 @@ from contracts.envelope import Role
 from contracts.problems import Problem
 from services.admin import state_folder
 from services.admin.broker.access import declare_outside, embedded_broker
-from services.admin.hosting.roles import main_of
-from services.admin.hosting.supervisor import CHILDREN, Supervisor
-from services.runtime import model_provider, snapshots
+from services.admin.hosting.supervisor import Supervisor
 from services.runtime.config import Config
 from services.runtime.connection import connected
 from services.runtime.settings import Settings
 from services.runtime.tasks import task_group
 
 _SECONDS_FOR_A_KILLED_TWIN_TO_GO = 1.5
-_SECONDS_FOR_A_USUAL_BROKER_START = 0.3
 
 
 @asynccontextmanager
@@ -46,28 +42,13 @@ async def running(
     config: Config, roles: Sequence[Role], tell: Callable[[str], None]
 ) -> AsyncIterator[Client]:
     """Enters once every role is ready. `tell` gets each problem of a service, as it arises."""
-    loading = asyncio.create_task(_load_meanwhile(config.settings, roles))
-    try:
-        async with broker_for(config.settings) as connection, task_group() as tasks:
-            loading.cancel()
-            supervisor = Supervisor(config, roles, tell)
-            await supervisor.roster.listen(connection)
-            started = [tasks.create_task(work) for work in supervisor.work(connection)]
-            await supervisor.all_ready.wait()
-            yield connection
-            for task in started:
-                task.cancel()
-    finally:
-        loading.cancel()
-
-
-async def _load_meanwhile(settings: Settings, roles: Sequence[Role]) -> None:
-    """The broker takes seconds to open a long log, on one core. This uses the other."""
-    await asyncio.sleep(_SECONDS_FOR_A_USUAL_BROKER_START)
-    next(snapshots.newest_first(snapshots.path_of(settings, "operator").parent, None), None)
-    for role in roles:
-        await asyncio.sleep(0)
-        if role not in CHILDREN:
-            main_of(role)
-    if "router" in roles or "executor" in roles:
-        await model_provider.load()
+    supervisor = Supervisor(config, roles, tell)
+    # The roles stop before the broker does, though some start before it.
+    async with AsyncExitStack() as broker, task_group() as tasks:
+        started = [tasks.create_task(work) for work in supervisor.before_the_broker()]
+        connection = await broker.enter_async_context(broker_for(config.settings))
+        started += map(tasks.create_task, await supervisor.beside_the_broker(connection))
+        await supervisor.all_ready.wait()
+        yield connection
+        for task in started:
+            task.cancel()
