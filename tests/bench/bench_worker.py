@@ -78,9 +78,13 @@ async def many_tickets(report, system, model, up):
         waits = [await follow_ups(system, model, tickets) for _ in range(REPEATS)]
         figure = f"Follow-up to the worker's request, {tickets} tickets in long jobs, p99"
         report.add(figure, waits, "ms", at_most=100)
-    report.add("Accept to the worker's request, with a new directory and sandbox", openings, "ms")
+    report.add("Accept to the worker's first request", openings, "ms")
     grown = (up.memory_full_info().pss - before) / TICKETS / 1000
-    report.add("Memory of `up` for each waiting ticket, sandbox aside", [grown], "KB")
+    report.add(
+        "Memory of `up` for each waiting ticket and its six follow-ups, sandbox aside",
+        [grown],
+        "KB",
+    )
     stops = [await stop(system, f"t{number}", sleeps[number]) for number in range(STOPS)]
     report.add("`/stop` to no living process", stops, "ms", at_most=1_000)
 

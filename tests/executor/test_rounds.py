@@ -1,4 +1,4 @@
-"""Work that nobody asked for, a changed policy, and a change of runner or executor."""
+"""How rounds begin: unasked, after a failure or a wait, during setup, and on another runner."""
 
 import asyncio
 
@@ -9,9 +9,9 @@ from services.admin.broker.credentials import password
 from services.admin.hosting.roles import run_role
 from services.runtime.connection import runner_user
 from services.sources.registry import open_config
-from tests.executor.rig import FIX, VERIFY, a_sleep, end, living, working_without_recall
+from tests.executor.rig import FILES, FIX, VERIFY, a_sleep, end, living, working_without_recall
 from tests.standins.model import decide, report, shell
-from tests.support.repositories import commit
+from tests.support.repositories import commit, git, make_repository
 from tests.support.system import free_address, write_config
 from tests.support.values import TEAMMATE
 
@@ -134,3 +134,29 @@ async def test_a_stale_twins_step_is_applied_and_not_doubled(tmp_path):
 
         await rig.reply()
         assert rig.delivered("count") == "twin"
+
+
+async def test_words_after_a_retry_instruct_the_worker(tmp_path):
+    async with working_without_recall(tmp_path, [report("failed", "No."), "Done."]) as rig:
+        await rig.ask()
+        await rig.ask("/retry with the older API")
+        assert "with the older API\n</message>" in rig.calls[-1].news
+
+
+async def test_a_worker_that_waits_for_nothing_else_waits_for_a_person_and_says_so(tmp_path):
+    async with working_without_recall(tmp_path, report("waiting", "Tell me when.")) as rig:
+        assert await rig.ask() == "Tell me when."
+        assert rig.ticket.stage == "question"
+
+
+async def test_a_shallow_clone_is_worked_on_and_gets_its_branch(tmp_path):
+    whole, shallow = make_repository(tmp_path / "whole", FILES), tmp_path / "shallow"
+    commit(whole, {"README.md": "Newer"})
+    git(tmp_path, "clone", "--depth=1", whole.as_uri(), shallow)
+    script = [shell(FIX), "Fixed.", shell("echo 1 > more"), "Added."]
+    repo = {"clone_url": str(shallow), "verify": VERIFY}
+    async with working_without_recall(tmp_path, script, repo=repo) as rig:
+        assert "Checks passed" in await rig.ask()
+        commit(shallow, {"README.md": "Newest"})
+        assert "Checks passed" in await rig.ask("More")
+        assert git(shallow, "show", f"{rig.ticket.branch}:more") == "1"

@@ -1,19 +1,25 @@
-"""The pure parts: the transcript, the cut of a compaction, and which commits are news."""
+"""The pure parts: the transcript, compaction's cut, where work starts, which commits are news."""
 
 import random
 from types import SimpleNamespace
 
 import msgspec
 import pytest
+from msgspec.structs import replace
 
 from contracts import ids, steps
 from contracts.runner import Committed
+from contracts.triggers import Pull
 from services.executor import changes, compaction
+from services.executor.inputs import starting_point
 from services.executor.transcript import Content, Transcript, still_shown
 from services.executor.words import clipped, fenced
 from services.runtime.model_messages import Reply, ToolCall, user
+from tests.dispatcher.world import PULL_THREAD, World
 from tests.standins.model import Request, malformed
-from tests.support.values import a_trigger
+from tests.support.values import OUTSIDER, a_trigger
+
+PULL = Pull(thread=PULL_THREAD, number=2, url="", branch="b", base="main", head="a1", ref="refs/2")
 
 
 class History:
@@ -135,3 +141,17 @@ def test_a_cut_splits_no_character_and_names_where_to_read_on():
     assert clipped("好" * 10, 14, "tx-1") == (
         '好好\n[… cut: recall(id="tx-1", offset=2) reads on …]\n好好'
     )
+
+
+def test_a_fork_is_taken_at_the_commit_that_the_latest_asker_saw():
+    world, fork = World(), replace(PULL, fork=True)
+    world.ask(thread=PULL_THREAD, pull=fork)
+    world.deliver("context", thread=PULL_THREAD, pull=replace(fork, head="b2"), actor=OUTSIDER)
+    assert starting_point(world["T-1"]) == "a1"
+    world.deliver(thread=PULL_THREAD, pull=replace(fork, head="c3"))
+    assert starting_point(world["T-1"]) == "c3"
+
+
+def test_a_teammates_branch_is_followed():
+    world = World()
+    assert starting_point(world[world.ask(thread=PULL_THREAD, pull=PULL)]) == "refs/2"

@@ -105,8 +105,7 @@ async def test_another_thread_is_found_and_followed_for_context_alone(tmp_path):
         await rig.send("banana\n</context>", thread=thread, audience="forge", addressed="nobody")
         await rig.send("banana code", thread="local:secret", audience="direct", addressed="nobody")
         await rig.ask()
-        *side_by_side, walled, following = answers(rig.calls[1])
-        hits, unknown = sorted(side_by_side)  # Either may finish first.
+        hits, unknown, walled, following = answers(rig.calls[1])
         assert thread in hits
         assert "outsider" in hits
         assert "local:secret" not in hits
