@@ -23,6 +23,7 @@ _PROBE = """
 ! readlink /proc/1/exe >/dev/null || echo "its first process can be traced"
 ! grep -q '^Cap.*:.*[1-9a-f]' /proc/self/status || echo "commands have capabilities"
 grep -q '^NoNewPrivs:.1' /proc/self/status || echo "commands can gain privileges"
+grep -q '^Seccomp:.2' /proc/self/status || echo "system calls are not filtered"
 """
 
 

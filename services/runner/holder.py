@@ -41,9 +41,7 @@ class Holder:
         argv = [*bubblewrap, *_UNREADABLE_COPY, "--remount-ro", "/", *_HOLD]
         with far_end, tempfile.TemporaryFile() as errors, Path("/bin/cat").open("rb") as cat:
             streams = [far_end.fileno(), far_end.fileno(), errors.fileno(), cat.fileno()]
-            building = Order(
-                streams, do="run", namespaces=0, directory="/", argv=argv, environment={}, limits=()
-            )
+            building = Order(streams, do="run", directory="/", argv=argv, environment={}, limits=())
             far_end.close()
             try:
                 if pid := await _sender(line):

@@ -30,15 +30,22 @@ if TYPE_CHECKING:
 MESSAGE_BYTES = 160 * 1024
 _MOST_DESCRIPTORS = 6
 _PR_SET_DUMPABLE = 4
+_PR_SET_SECCOMP = 22
 _PR_CAPBSET_DROP = 24
 _PR_SET_CHILD_SUBREAPER = 36
 _PR_SET_NO_NEW_PRIVS = 38
+_SECCOMP_MODE_FILTER = 2
+_INSTRUCTION_BYTES = 8
 _CAPABILITY_VERSION = 0x20080522
 
 _libc = ctypes.CDLL(None, use_errno=True)
 _prctl, _setns, _capset = _libc.prctl, _libc.setns, _libc.capset
 _prctl.argtypes = (ctypes.c_int, *[ctypes.c_ulong] * 4)
 _NO_CAPABILITIES = (ctypes.c_uint32 * 2)(_CAPABILITY_VERSION, 0), (ctypes.c_uint32 * 6)()
+
+
+class _Filter(ctypes.Structure):
+    _fields_ = (("instructions", ctypes.c_ushort), ("code", ctypes.c_char_p))
 
 
 def serve(orders: socket.socket) -> None:
@@ -67,8 +74,8 @@ def attend(order: dict[str, Any], answer_to: int, *descriptors: int) -> None:
     answer: dict[str, object] = {}
     opened = []
     try:
-        if order["namespaces"]:
-            enter(descriptors[0], order["namespaces"])
+        if walls := order.get("walls"):
+            enter(descriptors[0], walls["namespaces"], bytes.fromhex(walls["filter"]))
             descriptors = descriptors[1:]
         os.chdir(order["directory"])
         match order["do"]:
@@ -85,7 +92,7 @@ def attend(order: dict[str, Any], answer_to: int, *descriptors: int) -> None:
     socket.send_fds(runner, [json.dumps(answer).encode()], opened)
 
 
-def enter(holder: int, namespaces: int) -> None:
+def enter(holder: int, namespaces: int, filter_code: bytes) -> None:
     """Entering grants every capability inside. Afterwards none is left, or can be regained."""
     must(_setns(holder, namespaces))
     os.close(holder)
@@ -94,6 +101,8 @@ def enter(holder: int, namespaces: int) -> None:
     while _prctl(_PR_CAPBSET_DROP, capability, 0, 0, 0) == 0:  # Fails after the kernel's last
         capability += 1
     must(_capset(*_NO_CAPABILITIES))
+    program = _Filter(len(filter_code) // _INSTRUCTION_BYTES, filter_code)
+    must(_prctl(_PR_SET_SECCOMP, _SECCOMP_MODE_FILTER, ctypes.addressof(program), 0, 0))
 
 
 def spawn(order: dict[str, Any], streams: tuple[int, ...]) -> int:

@@ -227,11 +227,10 @@ class Sandbox:
         return answer.descriptor
 
     def _order(self, do: str, streams: Sequence[int], **facts: object) -> Order:
-        way_in = [self._holder.pidfd] if self._holder else []
-        namespaces, directory = self.walls.namespaces(self.plan), self.place("work")
-        return Order(
-            [*way_in, *streams], do=do, namespaces=namespaces, directory=directory, **facts
-        )
+        if self.walls.enabled:
+            assert self._holder
+            facts["walls"], streams = self.walls.way_in(self.plan), [self._holder.pidfd, *streams]
+        return Order(streams, do=do, directory=self.place("work"), **facts)
 
     def _spawn(
         self, argv: Sequence[str], variables: Mapping[str, str], streams: Sequence[int]

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from contracts.problems import Problem
 from services.runner import disk, toolchains
+from services.runner.system_calls import compiled_filter
 from services.runtime.settings import Settings
 
 PROXY_PORT = 3128
@@ -118,11 +119,10 @@ class Walls:
             return _WRITABLE.get(name, name)
         return str(plan.lent.get(name, plan.root / name))
 
-    def namespaces(self, plan: Plan) -> int:
-        """Those that are the sandbox's own, which every command enters."""
-        if not self.enabled:
-            return 0
-        return _NAMESPACES if plan.open_network else _NAMESPACES | _NETWORK_NAMESPACE
+    def way_in(self, plan: Plan) -> dict[str, object]:
+        """For the launcher: the namespaces that are the sandbox's own, and the filter."""
+        namespaces = _NAMESPACES if plan.open_network else _NAMESPACES | _NETWORK_NAMESPACE
+        return {"namespaces": namespaces, "filter": compiled_filter().hex()}
 
     def bubblewrap(self, plan: Plan) -> list[str]:
         """The command that builds the walls, but for the process that is to hold them."""

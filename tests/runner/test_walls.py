@@ -1,6 +1,7 @@
 """Every secret here is a decoy that the test plants, and every port is the test's own."""
 
 import asyncio
+import errno
 import shlex
 import shutil
 from urllib.parse import urlsplit
@@ -144,6 +145,9 @@ async def test_a_command_has_no_privilege_and_inherits_only_its_streams(tmp_path
         assert await worker.output("ls /proc/$$/fd; id -u; hostname") == "0\n1\n2\n1000\nsandbox"
         for path in ("/proc/1/environ", "/proc/1/fd/0", "/proc/self/environ", "/proc/self/fd/0"):
             assert isinstance(await worker.read(path), wire.FileProblem)
+        call = "c = ctypes.CDLL(None, use_errno=True); c.klogctl(10, 0, 0)"  # The log's size
+        asked = f"python3 -c 'import ctypes; {call}; print(ctypes.get_errno())'"
+        assert await worker.output(asked) == str(errno.ENOSYS)
         await worker.write("home", "~/note", "mine")
         assert await worker.output("cat ~/note") == "mine"
 
