@@ -1,5 +1,6 @@
 """Git on a ticket's directory. All of it runs inside the sandbox, and no answer is trusted."""
 
+import json
 import re
 from collections import Counter
 from collections.abc import Iterable
@@ -112,8 +113,10 @@ class Checkout:
 
     async def branch_off(self, branch: str, author: str) -> None:
         """Where HEAD is, and without a look at any file."""
-        script = 'git switch -qc "$1"; git config user.name "$2"; git config user.email "$3"'
-        await self._run(script, branch, *_name_and_email(author))
+        # Git's own quoting is JSON's, as far as a name needs it. This saves two processes.
+        name, email = (json.dumps(each, ensure_ascii=False) for each in _name_and_email(author))
+        identity = f"[user]\n\tname = {name}\n\temail = {email}\n"
+        await self._run('printf %s "$2" >> .git/config; exec git switch -qc "$1"', branch, identity)
 
     async def settle(self) -> None:
         """Git reads again, at every look, each file from the second in which it wrote its index."""

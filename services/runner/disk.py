@@ -6,6 +6,7 @@ import uuid
 from pathlib import Path
 
 from services.runtime.files import write_whole
+from services.runtime.programs import run_program
 
 
 def store(path: Path, content: bytes) -> None:
@@ -19,7 +20,7 @@ def mark(path: Path) -> None:
 
 
 async def used_bytes(folder: Path) -> int:
-    words = (await _run("du", "-skx", "--", str(folder))).split()
+    words = (await run_program(["du", "-skx", "--", str(folder)])).stdout.split()
     return int(words[0]) * 1024 if words else 0
 
 
@@ -33,14 +34,4 @@ async def remove(*folders: Path) -> None:
     if doomed:
         # Some tools, Go among them, make their folders read-only.
         script = 'rm -rf -- "$@" || { chmod -R u+rwX -- "$@"; rm -rf -- "$@"; }'
-        await _run("sh", "-c", script, "sh", *doomed)
-
-
-async def _run(*command: str) -> bytes:
-    process = await asyncio.create_subprocess_exec(
-        *command,
-        stdin=asyncio.subprocess.DEVNULL,
-        stdout=asyncio.subprocess.PIPE,
-        stderr=asyncio.subprocess.DEVNULL,
-    )
-    return (await process.communicate())[0]
+        await asyncio.shield(run_program(["sh", "-c", script, "sh", *doomed]))

@@ -14,6 +14,7 @@ from functools import partial
 from urllib.parse import urlsplit
 
 from contracts.problems import Problem
+from services.runner.walls import PROXY_PORT
 
 Streams = tuple[asyncio.StreamReader, asyncio.StreamWriter]
 Handler = Callable[[asyncio.StreamReader, asyncio.StreamWriter], Awaitable[None]]
@@ -38,11 +39,11 @@ class Rule:
             host = parts.hostname or ""
             if host and parts.netloc == entry and "*" not in host.removeprefix("*."):
                 rule = cls(host, parts.port)
-                if not rule.is_loopback or (rule.port or 0) >= 1024:
+                if not rule.is_loopback or 1024 <= (rule.port or 0) != PROXY_PORT:
                     return rule
         raise Problem(
             f"`network` cannot use {entry!r}: write a host, *.domain or host:port, and give this "
-            "machine's loopback a port of 1024 or more."
+            f"machine's loopback a port of 1024 or more, other than {PROXY_PORT}."
         )
 
     @property

@@ -26,6 +26,7 @@ class Watch:
         self._commands = commands  # Those that are running
         self._kill = kill
         self._inhabited = asyncio.Event()
+        self._has_processes = False
         self._written = asyncio.Event()
         self._tasks: list[asyncio.Task[None]] = []
 
@@ -46,6 +47,7 @@ class Watch:
             await asyncio.sleep(_PROCESS_SECONDS)
             self._inhabited.clear()
             found = await asyncio.to_thread(processes.by_mark)
+            self._has_processes = bool(found)
             if found or self._commands:
                 self._inhabited.set()
             if found and (excess := await asyncio.to_thread(processes.excess, found)):
@@ -57,7 +59,7 @@ class Watch:
         tolerated, pause = 0, _DISK_SECONDS
         while True:
             # With no command running, only what one left in the background can be writing.
-            patience = 30 * pause if self._inhabited.is_set() else None
+            patience = 30 * pause if self._has_processes or self._inhabited.is_set() else None
             with suppress(TimeoutError):
                 await asyncio.wait_for(self._written.wait(), patience)
             await asyncio.sleep(pause)

@@ -5,16 +5,13 @@ they reach neither the disk, a command line nor an error message.
 """
 
 import asyncio
-import contextlib
 import os
 import shutil
-import signal
-import subprocess
 from collections.abc import Mapping
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from contracts.problems import Problem
+from services.runtime.programs import run_program
 
 _INHERITED = (
     *("PATH", "SSH_AUTH_SOCK", "GIT_SSH_COMMAND", "GIT_SSL_CAINFO", "SSL_CERT_FILE"),
@@ -32,8 +29,6 @@ _CONFIG = {
     "user.name": "superagent",
     "user.email": "superagent@localhost",
 }
-# Long fetches must not use up the few threads that everything else shares.
-_waiters = ThreadPoolExecutor(256, "git")
 
 
 class GitError(Exception):
@@ -71,38 +66,25 @@ async def git(
 
     Credentials go in `config`, as `{"http.<origin>/.extraheader": "Authorization: ..."}`.
     """
-    # Not the event loop's own: uvloop forks, which holds up a large process for milliseconds.
-    process = subprocess.Popen(
-        ["git", *arguments],
-        cwd=directory,
-        env={
-            **{name: os.environ[name] for name in _INHERITED if name in os.environ},
-            "GIT_CONFIG_GLOBAL": os.devnull,
-            "GIT_CONFIG_NOSYSTEM": "1",
-            "GIT_TERMINAL_PROMPT": "0",
-            "LC_ALL": "C",
-            **config_environment({**_CONFIG, **(config or {})}),
-            **(environment or {}),
-        },
-        stdin=subprocess.PIPE if stdin else subprocess.DEVNULL,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.PIPE,
-        start_new_session=True,
-    )
-    ended = asyncio.wrap_future(_waiters.submit(process.communicate, stdin or None))
+    variables = {
+        **{name: os.environ[name] for name in _INHERITED if name in os.environ},
+        "GIT_CONFIG_GLOBAL": os.devnull,
+        "GIT_CONFIG_NOSYSTEM": "1",
+        "GIT_TERMINAL_PROMPT": "0",
+        "LC_ALL": "C",
+        **config_environment({**_CONFIG, **(config or {})}),
+        **(environment or {}),
+    }
     try:
         async with asyncio.timeout(timeout_seconds):
-            stdout, stderr = await asyncio.shield(ended)
+            ended = await run_program(
+                ["git", *arguments], directory=directory, environment=variables, stdin=stdin
+            )
     except TimeoutError:
         raise GitError(f"git {arguments[0]} took more than {timeout_seconds:g} s") from None
-    finally:
-        if process.returncode is None:
-            # SIGTERM lets git remove its lock files; the group includes its transport helpers.
-            with contextlib.suppress(ProcessLookupError):
-                os.killpg(process.pid, signal.SIGTERM)
-    output = stdout.decode(errors="replace").removesuffix("\n")
-    if process.returncode:
-        raise GitError(stderr.decode(errors="replace").strip(), output, process.returncode)
+    output = ended.stdout.decode(errors="replace").removesuffix("\n")
+    if ended.returncode:
+        raise GitError(ended.stderr.decode(errors="replace").strip(), output, ended.returncode)
     return output
 
 

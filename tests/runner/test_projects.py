@@ -126,7 +126,9 @@ def test_a_listed_name_cannot_be_pointed_at_this_machine():
     assert not Rule.parse("*.example.com").may_reach("10.0.0.5")
 
 
-@pytest.mark.parametrize("entry", ["", "*", "https://example.com", "localhost", "a:b", "a/b"])
+@pytest.mark.parametrize(
+    "entry", ["", "*", "https://example.com", "localhost", "localhost:3128", "a:b", "a/b"]
+)
 def test_a_malformed_rule_is_refused(entry):
     with pytest.raises(Problem, match="cannot use"):
         Rule.parse(entry)

@@ -256,9 +256,9 @@ async def test_a_directory_made_ahead_is_as_fresh_as_a_new_one(tmp_path):
         assert (await worker.save()).commit == moved
 
         git(at.forge, "tag", "v1")
-        worker = await at.prepared("T-3", author="Ada <ada@example.com>")
+        worker = await at.prepared("T-3", author='Adá "#1" <ada@example.com>')
         seen = await worker.output("git describe --tags; git config user.name; git status -sb")
-        assert seen.splitlines() == ["v1", "Ada", f"## {worker.branch}"]
+        assert seen.splitlines() == ["v1", 'Adá "#1"', f"## {worker.branch}"]
 
         await at.configure(runner={"env": {"NEW": "walls"}})
         assert await (await at.prepared("T-4")).output("echo $NEW") == "walls"
