@@ -38,9 +38,9 @@ def hatchery(config_path, variables):
 
 
 def _import_everything():
-    from services.runtime import model_provider
+    from services.runtime import lean_litellm
 
-    model_provider._import()
+    lean_litellm.load()
     for role in SERVICES:
         if role != "projector":  # DuckDB has threads, which a fork would not copy.
             importlib.import_module(f"services.{role}.service")
