@@ -82,7 +82,7 @@ async def test_promise_5_a_follow_up_is_read_at_the_agents_next_step(tmp_path):
     async with with_agent(tmp_path, script, f"{SMALL} --plain") as rig:
         await rig.say()
         await has_started(command)
-        rig.model.router = decide("ignore")
+        rig.model.router = decide("answer", text="I order no lunch.")
         aside = await rig.say("And order lunch")
         await rig.until(lambda: rig.ticket.unheard)
         assert len(rig.system.of(Heard)) == 1
