@@ -13,6 +13,7 @@ from contracts.state import State
 from contracts.triggers import Trigger
 
 _STORED_ID = re.compile(rb'"((?:tx|bl)-[a-z][0-9a-f]{16})"')
+_ANY_ID = re.compile(r'"((?:tx|bl|tr|T)-[0-9a-z]+)"')
 _OPENING_CHARACTERS = 60
 _SHORTEST_TELLING_QUOTE = 16
 
@@ -55,9 +56,14 @@ class Erasure:
         self._quoting = quoting
         self._boards = boards
         self._given_to: set[str] = set()
+        self._watched = {self.first_version, *quoting, *boards}
+
+    def may_concern(self, stored_event: bytes) -> bool:
+        """If not, `see` would pass it over. Few do, and this is quicker than decoding."""
+        return not self._watched.isdisjoint(_ANY_ID.findall(stored_event.decode(errors="replace")))
 
     def see(self, event: Event) -> None:
-        named = stored_in(event)
+        named = stored_in(_without_triggers(event))
         match event:
             case Trigger() if self.first_version in (event.id, event.about):
                 self._versions.add(event.id)
@@ -69,8 +75,8 @@ class Erasure:
                 self.texts |= {event.context} & self._quoting
             case decisions.Decided() | decisions.Delivered() if event.trigger in self._versions:
                 self._given_to |= tickets_of(event)
-                self.texts |= stored_in(_without_triggers(event))
-                self.retold |= stored_in(_without_triggers(event))
+                self.texts |= named
+                self.retold |= named
             case steps.Step():
                 hears = isinstance(event, steps.Heard) and event.ticket in self._given_to
                 own_words = isinstance(event, (steps.Replied, steps.Reported))
@@ -84,7 +90,8 @@ class Erasure:
             case decisions.PolicyAdopted() | Erased():
                 pass
             case _:
-                self.texts |= stored_in(_without_triggers(event)) & self._quoting
+                self.texts |= named & self._quoting
+        self._watched.update(self._versions, self._given_to, self.tickets)
 
 
 def _without_triggers(event: Event) -> Event:

@@ -30,12 +30,18 @@ class Doomed(NamedTuple):
 
 
 async def quotes_of(connection: Client, settings: Settings, trigger_id: str) -> Doomed:
-    message = await Log(connection, "operator").get(trigger_id, Trigger)
+    log = Log(connection, "operator")
+    message = await log.get(trigger_id, Trigger)
     if message is None:
         raise Problem(f"`{trigger_id}` is no message: find its id (tr-…) with `superagent search`.")
-    found = await _trace(connection, message, [message.text], ())
+    signs = await _signs(connection, message.text) | {message.id.encode()}
+    quoting, _ = await _scan(connection, signs, ())
+    found = await _trace(connection, erasure.Erasure(message, quoting, set()))
     if found.retold or found.tickets:
-        found = await _trace(connection, message, [message.text, *found.retold], found.tickets)
+        after = await _place_of_text(connection, await log.get(found.first_version, Trigger))
+        signs = await _signs(connection, *found.retold)
+        retelling, boards = await _scan(connection, signs, found.tickets, after)
+        found = await _trace(connection, erasure.Erasure(message, quoting | retelling, boards))
     for ticket in (await current_state(connection, settings)).live_tickets():
         if ticket.id in found.tickets and (ticket.at_work or ticket.jobs):
             raise Problem(
@@ -47,23 +53,38 @@ async def quotes_of(connection: Client, settings: Settings, trigger_id: str) -> 
     return Doomed(texts, sorted(found.tickets))
 
 
-async def _trace(
-    connection: Client, message: Trigger, quoted: list[str], tickets: Iterable[str]
-) -> erasure.Erasure:
-    texts = await Texts(connection, "operator").get_all(*quoted)
-    signs = {message.id.encode()}.union(*map(erasure.signs_of_a_quote, texts))
+async def _signs(connection: Client, *text_ids: str) -> set[bytes]:
+    texts = await Texts(connection, "operator").get_all(*text_ids)
+    return set[bytes]().union(*map(erasure.signs_of_a_quote, texts))
+
+
+async def _place_of_text(connection: Client, message: Trigger | None) -> int:
+    """Nothing that retells the message was stored before this. 0 where that is not known."""
+    subject = message and subject_of(message.text)
+    stored = subject and await streams.fetch(connection, streams.TEXTS, subject)
+    return stored.seq if stored and stored.data != ERASED.encode() else 0
+
+
+async def _scan(
+    connection: Client, signs: set[bytes], tickets: Iterable[str], after: int = 0
+) -> tuple[set[str], set[str]]:
+    """The texts that hold one of the signs, and the others that name one of the tickets."""
     names = set[bytes]().union(*(erasure.spellings(f'"{ticket}"') for ticket in tickets))
     quoting, boards = set(), set()
-    async for stored in feed.read(connection, streams.TEXTS):
-        if any(sign in stored.data for sign in signs):
-            quoting.add(text_id_of(stored.subject))
-        elif any(name in stored.data for name in names):
-            boards.add(text_id_of(stored.subject))
-    found = erasure.Erasure(message, quoting, boards)
+    async for _, subject, data in feed.read(connection, streams.TEXTS, after):
+        if any(map(data.__contains__, signs)):
+            quoting.add(text_id_of(subject))
+        elif any(map(data.__contains__, names)):
+            boards.add(text_id_of(subject))
+    return quoting, boards
+
+
+async def _trace(connection: Client, found: erasure.Erasure) -> erasure.Erasure:
     subject = events.subject("ingest", found.first_version)
     first = await streams.fetch(connection, streams.LOG, subject)
-    async for _, event in history.read(connection, first.seq - 1 if first else 0):
-        found.see(event)
+    async for stored in feed.read(connection, streams.LOG, first.seq - 1 if first else 0):
+        if found.may_concern(stored.data):
+            found.see(events.decode(stored.subject, stored.data))
     return found
 
 
