@@ -4,7 +4,8 @@ A commit takes several times as long as a recall, and a worker recalls right aft
 """
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from typing import NamedTuple
+from heapq import nlargest
+from typing import Any, NamedTuple
 
 from msgspec.structs import asdict
 
@@ -14,11 +15,17 @@ from projections.batch import Batch, Row
 from projections.database import Connection, among
 from projections.tables import TABLES
 
+_LONG_THREAD = 500
+
 
 class Unwritten(NamedTuple):
     batches: Sequence[Batch] = ()
     """In order. None may erase a text: that has to be committed first."""
     texts: Mapping[str, str] = {}
+
+
+def in_order(rows: Iterable[Row]) -> list[Row]:
+    return sorted(rows, key=lambda row: row["seq"])
 
 
 class Lookup:
@@ -27,7 +34,7 @@ class Lookup:
         self._connection = connection
         self._batches, self._texts = unwritten
         if self._batches:
-            [(committed,)] = connection.execute("SELECT seq FROM store.position").fetchall()
+            [committed] = self._column("SELECT seq FROM store.position")
             self._batches = [batch for batch in self._batches if batch.seq > committed]
 
     def find(self, table: str, column: str, values: Collection[str], of: str = "*") -> list[Row]:
@@ -43,30 +50,37 @@ class Lookup:
         rows = self._updated(table, rows, column, values, changed_to_it)
         return [row for row in rows if row[column] in values]
 
-    def latest(self, table: str, thread: str, of: str, *, before: int, most: int) -> list[Row]:
-        """A thread's last triggers or messages before that place in the log, in no order."""
-        wanted = f"seq < {before}" + (" AND kind = 'post'" if table == "effects" else "")
-        # The index finds the stretch of the log, and only that is read.
-        sql = f"SELECT max(seq, {most}) FILTER ({wanted}) FROM store.{table} WHERE thread = ?"
-        [(seqs,)] = self._connection.execute(sql, [thread]).fetchall()
+    def latest_triggers(self, thread: str, of: str, *, before: int, most: int) -> list[Row]:
+        """A thread's last ones before that place in the log, in order."""
+        # The index serves a short thread, and a long one is best read from the end of the table.
+        numbers = "SELECT seq FROM store.triggers WHERE thread = ?"
+        seqs = self._column(f"{numbers} LIMIT {_LONG_THREAD}", thread)
+        if len(seqs) == _LONG_THREAD:
+            seqs = self._column(
+                f"{numbers} AND seq < {before} ORDER BY 1 DESC LIMIT {most}", thread
+            )
         rows = []
-        if seqs:
-            stretch = f"seq BETWEEN {min(seqs)} AND {max(seqs)} AND {wanted} AND thread = ?"
-            sql = f"SELECT {of} FROM store.{table} WHERE {stretch}"
-            rows = database.select(self._connection, sql, thread)
-        rows = self._updated(table, rows, "thread", [thread])
-        rows = [row for row in rows if row["seq"] < before and row.get("kind", "post") == "post"]
-        return sorted(rows, key=lambda row: row["seq"])[-most:]
+        if seqs := nlargest(most, (seq for seq in seqs if seq < before)):
+            rows = self._stretch("triggers", thread, of, f"seq BETWEEN {seqs[-1]} AND {seqs[0]}")
+        rows = self._updated("triggers", rows, "thread", [thread])
+        return in_order(row for row in rows if row["seq"] < before)[-most:]
 
-    def any_trigger(self, thread: str, of: str) -> list[Row]:
-        """At most one."""
+    def posts(self, thread: str, of: str, *, since: int, before: int) -> list[Row]:
+        """The messages to a thread between two places in the log."""
+        which = f"seq >= {since} AND seq < {before} AND kind = 'post'"
+        rows = self._updated(
+            "effects", self._stretch("effects", thread, of, which), "thread", [thread]
+        )
+        return [row for row in rows if since <= row["seq"] < before and row["kind"] == "post"]
+
+    def any_trigger(self, thread: str, of: str) -> Row | None:
         sql = f"SELECT {of} FROM store.triggers WHERE thread = ? LIMIT 1"
         rows = database.select(self._connection, sql, thread)
-        return self._updated("triggers", rows, "thread", [thread])[:1]
+        return next(iter(rows or self._updated("triggers", [], "thread", [thread])), None)
 
     def thread_ending(self, ending: str) -> str:
         sql = "SELECT thread FROM store.triggers WHERE ends_with(thread, ?) LIMIT 1"
-        threads = [thread for (thread,) in self._connection.execute(sql, [ending]).fetchall()]
+        threads = self._column(sql, ending)
         threads += [row.thread for batch in self._batches for row in batch.new("triggers")]
         return next((thread for thread in threads if thread.endswith(ending)), "")
 
@@ -78,6 +92,13 @@ class Lookup:
         for row in self._select("erased", "id", waiting, "id"):
             waiting.pop(row["id"], None)
         return found | waiting
+
+    def _column(self, sql: str, *parameters: object) -> list[Any]:
+        return [value for (value,) in self._connection.execute(sql, parameters).fetchall()]
+
+    def _stretch(self, table: str, thread: str, of: str, which: str) -> list[Row]:
+        sql = f"SELECT {of} FROM store.{table} WHERE {which} AND thread = ?"
+        return database.select(self._connection, sql, thread)
 
     def _select(self, table: str, column: str, values: Collection[str], of: str) -> list[Row]:
         if not values:

@@ -13,7 +13,7 @@ from contracts.excerpts import first_words
 from contracts.tickets import Ticket
 from contracts.walls import Walls
 from projections.batch import Row
-from projections.lookup import Lookup
+from projections.lookup import Lookup, in_order
 
 _LABEL_CHARACTERS = 100
 TRIGGER_COLUMNS = (
@@ -81,7 +81,10 @@ class Shelf:
     def reads_thread(self, thread: str) -> bool:
         if self.walls is None or thread in self.walls.threads:
             return True
-        return bool(self.readable(self.lookup.any_trigger(thread, TRIGGER_COLUMNS)))
+        row = self.lookup.any_trigger(thread, "audience, repo")
+        return row is not None and self.walls.reads_thread(
+            thread, row["audience"], row["repo"] or ""
+        )
 
     def tickets(self, ticket_ids: Iterable[str | None]) -> list[Filed]:
         wanted = {each for each in ticket_ids if each}
@@ -98,10 +101,6 @@ class Shelf:
             Link(relation, ticket.id, label(f"{ticket.stage}: {row['text']}"), row["outsider"])
             for ticket, row in self.tickets(ticket_ids)
         ]
-
-
-def in_order(rows: Iterable[Row]) -> list[Row]:
-    return sorted(rows, key=lambda row: row["seq"])
 
 
 def label(text: str | None) -> str:

@@ -60,7 +60,7 @@ class OwnerRow(Record, frozen=True):
 
 class TriggerRow(Record, frozen=True):
     table = "triggers"
-    indexed = ("id", "thread", "page")
+    indexed = ("seq", "id", "thread", "page")
     copies_text = True
     seq: int
     id: str
@@ -153,7 +153,7 @@ class TicketRow(Record, frozen=True):
 
 class EffectRow(Record, frozen=True):
     table = "effects"
-    indexed = ("id", "ticket", "thread")
+    indexed = ("id", "ticket")
     copies_text = True
     seq: int
     id: str
@@ -210,6 +210,8 @@ _TYPES: dict[object, str] = {
     bool: "BOOLEAN",
     tuple[str, ...]: "VARCHAR[]",
 }
+# DuckDB's own choice takes twice as long for these, and gains little on random ids.
+_COMPRESSION = {"body": "zstd"} | dict.fromkeys(("id", "owner", "trigger"), "uncompressed")
 _OTHER_TABLES = {
     "position": "code VARCHAR, seq BIGINT, subject VARCHAR, digest VARCHAR, text_seq BIGINT, "
     "unscrubbed BOOLEAN",
@@ -221,7 +223,8 @@ NAMES = (*TABLES, *_OTHER_TABLES)
 def _columns(kind: type[Record]) -> Iterator[str]:
     for field in fields(kind):
         plain = get_args(field.type)[0] if isinstance(field.type, UnionType) else field.type
-        yield f'"{field.name}" {_TYPES[plain]}'
+        method = _COMPRESSION.get(field.name)
+        yield f'"{field.name}" {_TYPES[plain]}' + (f" USING COMPRESSION {method}" if method else "")
     if kind.copies_text:
         yield "text VARCHAR"
 

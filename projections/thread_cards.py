@@ -9,12 +9,12 @@ from contracts.decisions import Decided, Deferred, Delivered, Filtered
 from contracts.spending import CallBegun
 from contracts.triggers import Trigger
 from projections.batch import Row
+from projections.lookup import in_order
 from projections.shelf import (
     POST_COLUMNS,
     TRIGGER_COLUMNS,
     Shelf,
     card,
-    in_order,
     label,
     message_link,
     moment,
@@ -59,12 +59,13 @@ def trigger(shelf: Shelf, trigger_id: str, offset: int) -> Card | None:
 def thread(shelf: Shelf, thread_id: str, offset: int) -> Card | None:
     """Pages go back in time. Each line is a link, so that each says whose words it holds."""
     # One line more than a page tells whether there is another.
-    stretch = {"before": min(offset or END_OF_THE_LOG, END_OF_THE_LOG), "most": LINES_A_PAGE + 1}
-    heard = shelf.lookup.latest("triggers", thread_id, TRIGGER_COLUMNS, **stretch)
+    before, most = min(offset or END_OF_THE_LOG, END_OF_THE_LOG), LINES_A_PAGE + 1
+    heard = shelf.lookup.latest_triggers(thread_id, TRIGGER_COLUMNS, before=before, most=most)
     readable = shelf.readable(heard)
     if not (readable or shelf.reads_thread(thread_id)):
         return None if heard else _silent_pull(shelf, thread_id)
-    said = shelf.lookup.latest("effects", thread_id, POST_COLUMNS, **stretch)
+    since = heard[0]["seq"] if len(heard) == most else 0
+    said = shelf.lookup.posts(thread_id, POST_COLUMNS, since=since, before=before)
     lines = in_order(heard + said)
     if not (page := lines[-LINES_A_PAGE:]):
         return _silent_pull(shelf, thread_id)

@@ -4,11 +4,11 @@ from contracts import ids
 from contracts.cards import Card, Link
 from contracts.tickets import Ticket
 from projections.batch import Row
+from projections.lookup import in_order
 from projections.shelf import (
     POST_COLUMNS,
     Shelf,
     card,
-    in_order,
     label,
     message_link,
     moment,

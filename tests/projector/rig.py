@@ -20,6 +20,7 @@ class Rig:
     def __init__(self, file):
         self.history = History()
         self.store = Store(file)
+        self.store.index()
         self._state = State()
         self._seq = 0
 

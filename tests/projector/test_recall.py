@@ -97,10 +97,14 @@ def test_a_trigger_says_why_it_went_where_it_did(rig):
     assert rig.recall(linked(card, "model request")[0]).text.startswith('{"messages"')
 
 
-def test_long_texts_and_threads_come_in_pages_that_leave_nothing_out(rig):
+@pytest.mark.parametrize("lines", [70, 520])
+def test_long_texts_and_threads_come_in_pages_that_leave_nothing_out(rig, lines):
     history = rig.history
     long = "".join(f"{number} " for number in range(PAGE_CHARACTERS // 2))
-    said = [history.say(long), *(history.say(f"line {n}", addressed="nobody") for n in range(70))]
+    said = [
+        history.say(long),
+        *(history.say(f"line {n}", addressed="nobody") for n in range(lines)),
+    ]
     reply = history.finish(history.accept(said[0], "Long"), "Done")
 
     def pages(name):
@@ -217,6 +221,10 @@ def test_a_recalled_message_is_gone_for_models_but_not_for_the_operator(rig):
     assert "regrettable" not in spelled(rig.recall(regretted.thread, within))
     assert rig.found("regrettable", within) == []
     assert rig.found("regrettable") == [regretted.id]
+
+    ticket = history.accept(history.say("Later work"), "Later")
+    reply = history.finish(ticket, "Done.")
+    assert rig.recall(reply.id, walls.Walls(repos=(REPO,))), "the rest of its thread stays"
 
 
 def test_promise_3_an_outsiders_words_are_marked_wherever_they_are_recalled(rig):
