@@ -43,10 +43,10 @@ async def load(folder, system):
 
 async def replayed(system):
     """The state and every public view, as plain JSON."""
-    names = await _rows(system, "SELECT view_name FROM duckdb_views() WHERE NOT internal")
+    names = await _rows(system, "SHOW TABLES")
     views = {
         name: await _rows(system, f"SELECT * FROM {name} ORDER BY ALL")
-        for name in sorted(row["view_name"] for row in names)
+        for name in sorted(row["name"] for row in names)
     }
     text = msgspec.json.encode({"state": system.state, "views": views}, order="deterministic")
     # A sum of floats depends on the order of its terms.
