@@ -304,6 +304,11 @@ def _escalated(state: State, event: oversight.Escalated) -> None:
 
 
 def _parked(state: State, event: oversight.Parked) -> None:
+    # Once for a ticket, or an error in telling of an error would never end.
+    if event.ticket in state.tickets and event.ticket not in state.parked_tickets():
+        _owe(state, Duty(cause=event, ticket=event.ticket))
+    elif waiting := state.unrouted.get(event.cause):
+        _owe(state, Duty(cause=event, trigger=waiting.trigger))
     state.parked[event.cause] = event
 
 

@@ -100,6 +100,14 @@ _WORDS: dict[str, tuple[str, str]] = {
         "A teammate has stopped {ticket}, from another conversation.",
         "有同事在其他对话中停止了 {ticket}。",
     ),
+    "request_parked": (
+        "I met an error of mine. Your request is kept, and waits for the operator.",
+        "遇到内部错误。请求已保留，正在等待管理员处理。",
+    ),
+    "parked": (
+        "{ticket} met an error of mine, and waits for the operator.",
+        "{ticket} 遇到内部错误，正在等待管理员处理。",
+    ),
     "request_dismissed": (
         "I met an error of mine, and have not taken this up. Please ask again.",
         "遇到内部错误，这个请求未被处理。请再提一次。",

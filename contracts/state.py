@@ -57,6 +57,7 @@ class Duty(Value, frozen=True, kw_only=True):
         | Settled
         | Commanded
         | Escalated
+        | Parked
     )
     ticket: str = ""
     trigger: Trigger | None = None

@@ -2,10 +2,10 @@
 
 from contracts import ids
 from contracts.decisions import Decided, Deferred, Delivered
-from contracts.dispatches import Dispatched
+from contracts.dispatches import UNDER_WAY, Dispatched
 from contracts.effects import Effect, Settled
 from contracts.gate import is_lost_by_an_edit, is_request
-from contracts.oversight import Commanded, Escalated
+from contracts.oversight import Commanded, Escalated, Parked
 from contracts.phrases import phrase
 from contracts.policy import is_allowed_elsewhere, standing
 from contracts.state import Duty
@@ -37,6 +37,8 @@ def decide(moment: Moment, duty: Duty) -> Dispatched:
             people.on_order(plan, cause)
         case Escalated():
             people.on_escalation(plan, cause)
+        case Parked() if cause.cause in moment.state.parked and plan.ticket.stage in UNDER_WAY:
+            plan.tell("problem", lead=phrase("parked", ticket=duty.ticket))
     return plan.event
 
 
@@ -59,6 +61,9 @@ def _without_a_ticket(moment: Moment, duty: Duty, trigger: Trigger) -> Effect | 
             names_one = any(map(ids.TICKET_ID.fullmatch, trigger.references))
             lead = phrase("no_such_ticket" if names_one else "no_ticket")
             return reply(trigger, name, "status", lead=lead)
+        case Parked() if trigger.id in moment.state.parked and is_request(moment.policy, trigger):
+            name = ids.effect_id(name, duty.cause.id)  # The operator's retry may fail again.
+            return reply(trigger, name, "problem", lead=phrase("request_parked"))
         case Commanded() if is_request(moment.policy, trigger):
             return reply(trigger, name, "problem", lead=phrase("request_dismissed"))
         case Deferred(problem=problem) if waiting := moment.state.unrouted.get(trigger.id):

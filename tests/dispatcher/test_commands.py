@@ -36,13 +36,21 @@ def test_promise_11_a_stop_is_no_news_where_nobody_waits(world):
     assert world.purposes() == ["result", "problem"]
 
 
-def test_promise_01_the_author_of_a_parked_request_is_told_when_it_is_dismissed(world):
+def test_promise_01_the_author_of_a_parked_request_is_told_of_that_and_of_its_dismissal(world):
     request, chatter = a_trigger(), a_trigger(addressed="nobody")
     for each in (request, chatter):
         world.happen(each, Parked(id=f"parked-{each.id}", cause=each.id))
         world.order("dismiss", each.id)
     told = [(post.anchor, post.lead.key) for post in world.ordered()]
-    assert (told, world.state.unrouted) == ([(request.anchor, "request_dismissed")], {})
+    assert told == [(request.anchor, "request_parked"), (request.anchor, "request_dismissed")]
+    assert not world.state.unrouted
+
+
+def test_promise_01_whoever_waits_for_a_parked_ticket_is_told_once(world):
+    asked, proactive = world.ask(), world.ask("inferred")
+    for number, ticket in enumerate((asked, asked, proactive)):
+        world.happen(Parked(id=f"parked-{number}", cause=f"S-9-{number}", ticket=ticket))
+    assert [(post.ticket, post.lead.key) for post in world.ordered()] == [(asked, "parked")]
 
 
 def test_promise_07_a_stopped_ticket_resumes_only_while_the_policy_would_grant_it(world):
