@@ -181,7 +181,11 @@ class Sandbox:
         timeout_seconds: float = _SCRIPT_SECONDS,
     ) -> str:
         """Run a shell script of our own, and return what it printed unless `stdout` takes it."""
-        with self.scratch_file() as given, self.scratch_file() as out, self.scratch_file() as err:
+        with (
+            self._scratch_file() as given,
+            self._scratch_file() as out,
+            self._scratch_file() as err,
+        ):
             given.write(stdin)
             given.seek(0)
             argv = ["/bin/sh", "-ec", script, "sh", *arguments]
@@ -192,7 +196,7 @@ class Sandbox:
                 raise ScriptFailed(printed or answer.error or answer.ending, answer.ending)
             return _contents(out, _SCRIPT_OUTPUT_BYTES).removesuffix("\n")
 
-    def scratch_file(self) -> IO[bytes]:
+    def _scratch_file(self) -> IO[bytes]:
         return tempfile.TemporaryFile(dir=self.plan.root)
 
     async def open(self, path: str, flags: int) -> BinaryIO:
