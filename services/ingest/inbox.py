@@ -75,7 +75,8 @@ class Inbox:
         subject = f"inbox.{delivery.source}.{ids.digest(thread)}"
         seq = await streams.store(self._service.connection, subject, _encode(delivery))
         self._pace.note_acknowledged(time.monotonic() - began)
-        if delivery.may_wait or seq - self._last_taken <= _A_LONG_QUEUE:
+        is_behind = self._pace.is_flooded or seq - self._last_taken > _A_LONG_QUEUE
+        if delivery.may_wait or not is_behind:
             return
         if thread in self._overtaking:
             self._overtaking[thread] = seq
@@ -84,6 +85,10 @@ class Inbox:
             self._service.spawn(self._overtake(thread, subject))
 
     def open(self, complete: Complete) -> None:
+        async def unparsed(message: Msg) -> NatsMessage:
+            # FastStream's own parser reads headers and makes up two random ids.
+            return NatsMessage(message, b"", message_id="-", correlation_id="-")
+
         async def whole(message: NatsMessage) -> Msg:
             return message.raw_message
 
@@ -98,6 +103,7 @@ class Inbox:
                 deliver_subject=self._shared_subject(),
             ),
             ack_policy=AckPolicy.MANUAL,
+            parser=unparsed,
             decoder=whole,
             no_reply=True,
         )(self._take)
@@ -111,6 +117,8 @@ class Inbox:
         return f"{inbox_prefix(own.user)}.{ids.digest('deliveries', own.password)}"
 
     async def _take(self, message: Msg) -> None:
+        # Not for long, since nothing keeps hold of a delivery until it is in its lane.
+        await self._pace.sit_out_flood(_ACK_SECONDS / 4)
         seq, _ = feed.position(message.reply.encode())
         self._last_taken = max(seq, self._last_taken)
         if seq in self._done_early:

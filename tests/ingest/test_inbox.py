@@ -54,6 +54,9 @@ async def test_a_flood_holds_back_most_work_but_not_all_and_only_while_it_lasts(
     pace.note_acknowledged(after_seconds=1_000)
     await turns[0].wait()
     assert pace.is_flooded and not turns[10].is_set()
-    await turns[-1].wait()
+    await pace.sit_out_flood(first_seconds=0)
+    assert pace.is_flooded
+    await pace.sit_out_flood(first_seconds=60)
     assert not pace.is_flooded
+    await turns[-1].wait()
     running.cancel()
