@@ -5,6 +5,7 @@ Pairs need no dictionary, and find any word wherever a segmenter would have cut 
 
 import re
 import unicodedata
+from collections.abc import Callable
 from operator import add
 
 import Stemmer
@@ -22,14 +23,8 @@ _FILLERS = frozenset({
     "is", "it", "of", "on", "or", "that", "the", "this", "to", "was", "we", "what", "when",
     "where", "which", "who", "why", "with",
 })  # fmt: skip
-
-
-def _stems(words: list[str]) -> list[str]:
-    stems: list[str] = _STEMMER.stemWords(words)
-    return stems
-
-
-_STEMMER = Stemmer.Stemmer("english", 0)  # Its cache costs more than it saves.
+# The stemmer's cache costs more than it saves.
+_stems: Callable[[list[str]], list[str]] = Stemmer.Stemmer("english", 0).stemWords
 
 
 def _pairs(run: str) -> list[str]:
@@ -38,8 +33,8 @@ def _pairs(run: str) -> list[str]:
 
 def of_text(text: str) -> list[str]:
     text = unicodedata.normalize("NFKC", text[:INDEXED_CHARACTERS])
-    words = _WORD.findall(text.casefold())
-    if _CAMEL_CASE.search(text):
+    words = _WORD.findall(folded := text.casefold())
+    if folded != text and _CAMEL_CASE.search(text):
         names = filter(_CAMEL_CASE.search, _WORD.findall(text))
         words += [hump.lower() for name in names for hump in _HUMP.findall(name)]
     terms = _stems(words)

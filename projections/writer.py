@@ -19,13 +19,13 @@ _TEXTS = "INSERT INTO store.texts FROM appender_data ANTI JOIN store.erased USIN
 # In order, terms are stored as runs, which a search can skip.
 _POSTINGS = """
 INSERT INTO store.postings
-SELECT term, number, ceil(220 * count(*) / (count(*) + 0.3 + 0.03 * length))
+SELECT term, number, ceil(220 * count(*) / (count(*) + 0.3 + 0.03 * length::DOUBLE))::UTINYINT
 FROM (
     SELECT number, store.term(unnest(terms)) AS term, len(terms)::INTEGER AS length
     FROM (SELECT number, string_split(terms, ' ') AS terms FROM appender_data)
 )
 GROUP BY term, number, length
-ORDER BY 1, 2
+ORDER BY term
 """
 
 

@@ -20,7 +20,8 @@ _CELL_CHARACTERS = 500
 _EXAMPLE = "SELECT id, stage, title, cost\nFROM tickets\nORDER BY opened DESC\nLIMIT 20"
 _VIEWS = (
     "SELECT table_name AS name, list(column_name ORDER BY column_index) AS columns "
-    "FROM duckdb_columns() WHERE schema_name = 'main' AND NOT internal GROUP BY ALL ORDER BY name"
+    "FROM duckdb_columns() WHERE database_name = current_database() AND schema_name = 'main' "
+    "AND NOT internal GROUP BY ALL ORDER BY name"
 )
 
 
