@@ -2,7 +2,7 @@
 
 import asyncio
 import hashlib
-from contextlib import aclosing, suppress
+from contextlib import suppress
 
 from nats.aio.client import Client
 
@@ -12,16 +12,15 @@ from projections.batch import Batch
 from projections.lookup import Unwritten
 from projections.rows import Projection
 from projections.writer import Commit, Position
+from services.projector.arriving_texts import ArrivingTexts
 from services.projector.keeper import Keeper
-from services.runtime import feed, snapshots, streams
+from services.runtime import snapshots, streams
 from services.runtime.reader import Reader
 from services.runtime.settings import Settings
 from services.runtime.streams import Stored
 from services.runtime.tasks import task_group
-from services.runtime.texts import text_id_of
 
 EVENTS_A_BATCH = 20_000
-TEXT_BYTES_A_BATCH = 16 * 2**20
 GATHER_SECONDS = 0.5
 """Rows wait this long to share a transaction, unless someone waits for them."""
 _SECONDS_FOR_LAST_ROWS = 1.0
@@ -42,11 +41,7 @@ class Follower(Reader):
         """The batch that is being written, if there is one."""
         self._last_erasure = 0
         self._committing = asyncio.Lock()
-        self._texts: dict[str, str] = {}
-        self._sealed_texts: dict[str, str] = {}
-        self._text_bytes = 0
-        self._text_seq = 0
-        self._texts_moved = asyncio.Event()
+        self._texts = ArrivingTexts(connection)
         self._has_rows = asyncio.Event()
         self._is_urgent = asyncio.Event()
 
@@ -57,12 +52,12 @@ class Follower(Reader):
     async def follow(self, *, afresh: bool) -> None:
         if afresh or not await self._store_is_of_this_log():
             await self._keeper.clear()
-        self._text_seq, self._is_writing = self._keeper.position.text_seq, True
+        self._texts.seq, self._is_writing = self._keeper.position.text_seq, True
         await self.load_snapshot(not_after=self.committed)
         self.observers.append(self._project)
         self.after_batch = self._hold_back
         async with task_group() as tasks:
-            for work in (self._follow_texts(), self.run(), self._write()):
+            for work in (self._texts.follow(self._write_texts), self.run(), self._write()):
                 tasks.create_task(work)
             await self.catch_up()
             await self._keeper.index()
@@ -84,8 +79,8 @@ class Follower(Reader):
         if self.committed >= self.applied:
             return Unwritten()
         batches = [*self._sealed, self._projection.batch()]
-        await self._reach_texts()
-        return Unwritten(batches, self._sealed_texts | self._texts)
+        await self._texts.catch_up()
+        return Unwritten(batches, self._texts.unwritten())
 
     async def save_snapshot(self, unless_within: int = 0) -> None:
         """One that is ahead of the rows is of no use, and would replace one that is."""
@@ -114,11 +109,7 @@ class Follower(Reader):
         if not position.seq:
             return True
         stored = await streams.fetch(self._connection, streams.LOG, position.subject)
-        return (
-            stored is not None
-            and _position_at(stored).digest == position.digest
-            and stored.seq == position.seq
-        )
+        return stored is not None and _position_at(stored, position.text_seq) == position
 
     def _project(self, stored: Stored, event: AnyEvent) -> None:
         if stored.seq > self.committed:
@@ -148,18 +139,21 @@ class Follower(Reader):
             self._has_rows.clear()
             self.wake()
             self._is_urgent.clear()
-            await self._reach_texts()
+            await self._texts.catch_up()
             await self._commit(batch, last)
             self._sealed = []
             self.wake()
 
+    async def _write_texts(self) -> None:
+        await self._commit(Batch(), None)
+
     async def _commit(self, batch: Batch, last: Stored | None) -> None:
         async with self._committing:
-            self._sealed_texts, self._texts, self._text_bytes = self._texts, {}, 0
-            reached = _position_at(last) if last else self._keeper.position
-            position = reached._replace(text_seq=self._text_seq)
-            await self._keeper.write(Commit(batch, self._sealed_texts, position))
-            self._sealed_texts = {}
+            position = self._keeper.position._replace(text_seq=self._texts.seq)
+            if last:
+                position = _position_at(last, self._texts.seq)
+            with self._texts.taken() as texts:
+                await self._keeper.write(Commit(batch, texts, position))
 
     async def _scrub(self) -> None:
         while True:
@@ -167,31 +161,6 @@ class Follower(Reader):
             await self._keeper.scrub()
             self.wake()
 
-    async def _follow_texts(self) -> None:
-        batches = feed.follow(self._connection, streams.TEXTS, self._text_seq)
-        async with aclosing(batches):
-            async for batch in batches:
-                for _, subject, data in batch:
-                    self._texts[text_id_of(subject)] = data.decode(errors="replace")
-                    self._text_bytes += len(data)
-                self._text_seq = batch[-1].seq
-                if self._text_bytes >= TEXT_BYTES_A_BATCH:
-                    await self._commit(Batch(), None)
-                self._texts_moved.set()
 
-    async def _reach_texts(self) -> None:
-        """A text is stored before the event that names it."""
-        last = await streams.last_sequence(self._connection, streams.TEXTS)
-        while self._text_seq < last:
-            self._texts_moved.clear()
-            try:
-                async with asyncio.timeout(0.05):
-                    await self._texts_moved.wait()
-            except TimeoutError:
-                # The last ones may have been erased, and then they never come.
-                if not await streams.next_after(self._connection, streams.TEXTS, self._text_seq):
-                    return
-
-
-def _position_at(stored: Stored) -> Position:
-    return Position(stored.seq, stored.subject, hashlib.blake2b(stored.data).hexdigest())
+def _position_at(stored: Stored, text_seq: int) -> Position:
+    return Position(stored.seq, stored.subject, hashlib.blake2b(stored.data).hexdigest(), text_seq)

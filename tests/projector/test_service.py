@@ -1,5 +1,7 @@
 import asyncio
 import shutil
+import threading
+from pathlib import Path
 
 import pytest
 
@@ -9,7 +11,8 @@ from contracts.problems import Problem
 from contracts.steps import Heard
 from contracts.walls import Walls
 from projections.database import file_in
-from services.projector import follower
+from projections.store import Copy
+from services.projector import arriving_texts, follower
 from services.runtime import streams
 from services.runtime.connection import connected
 from services.runtime.recall import ask, query, recall, search
@@ -27,6 +30,11 @@ async def rows(system, sql):
     ]
 
 
+def files_that_hold(system, word):
+    files = filter(Path.is_file, system.settings.state.glob("projections.*"))
+    return [each for each in files if word.encode() in each.read_bytes()]
+
+
 async def views(system):
     names = [name for (name,) in await rows(system, "SHOW TABLES")]
     return {name: await rows(system, f"FROM {name} ORDER BY ALL") for name in names}
@@ -34,7 +42,7 @@ async def views(system):
 
 async def test_deleting_the_file_or_rebuilding_gives_identical_views(tmp_path, monkeypatch):
     monkeypatch.setattr(follower, "EVENTS_A_BATCH", 200)
-    monkeypatch.setattr(follower, "TEXT_BYTES_A_BATCH", 20_000)
+    monkeypatch.setattr(arriving_texts, "BYTES_A_BATCH", 20_000)
     history = History()
     async with running(tmp_path, roles=["projector"]) as system:
         for _ in range(2):
@@ -88,8 +96,7 @@ async def test_a_slow_query_holds_up_neither_the_log_nor_an_erasure(tmp_path):
         with pytest.raises(Problem, match="run the query again"):
             await slow
         await ask(system.connection, "scrubbed", None, None)
-        for file in system.settings.state.glob("projections.*"):
-            assert b"swordfish" not in file.read_bytes()
+        assert not files_that_hold(system, "swordfish")
         await ask(system.connection, "rebuild", None, None)
         assert await rows(system, "SELECT text FROM triggers") == [["[erased]"]]
 
@@ -136,3 +143,37 @@ async def test_promise_12_a_killed_projector_loses_and_doubles_no_row(tmp_path):
         survived = await views(system)
         await ask(system.connection, "rebuild", None, None)
         assert await views(system) == survived
+
+
+async def test_recall_waits_neither_for_a_commit_nor_for_the_copy_after_an_erasure(
+    tmp_path, monkeypatch
+):
+    has_begun, may_go_on, make = threading.Event(), threading.Event(), Copy.make
+
+    def make_late(copy):
+        has_begun.set()
+        may_go_on.wait(50)
+        make(copy)
+
+    monkeypatch.setattr(Copy, "make", make_late)
+    monkeypatch.setattr(follower, "GATHER_SECONDS", 3_600)
+    history = History()
+    async with running(tmp_path, roles=["projector"]) as system:
+        secret = history.say("swordfish", addressed="nobody")
+        await history.store(system.settings)
+        assert (await recall(system.connection, secret.id, None)).text == "swordfish"
+        assert not files_that_hold(system, "swordfish")
+        assert await rows(system, "SELECT text FROM triggers") == [["swordfish"]]
+
+        await system.log.append(Erased(id="erased-1", texts=(secret.text,)))
+        assert (await recall(system.connection, secret.id, None)).text == "[erased]"
+        await asyncio.to_thread(has_begun.wait, 50)
+        later = history.say("said during the copy", addressed="nobody")
+        await history.store(system.settings)
+        assert [hit.id for hit in await search(system.connection, "copy", None)] == [later.id]
+        assert files_that_hold(system, "swordfish")
+
+        may_go_on.set()
+        await ask(system.connection, "scrubbed", None, None)
+        assert not files_that_hold(system, "swordfish")
+        assert (await recall(system.connection, later.id, None)).text == "said during the copy"
