@@ -19,6 +19,16 @@ def mark(path: Path) -> None:
         os.fsync(file.fileno())
 
 
+def fill(path: Path, content: bytes) -> None:
+    """Writes an empty or absent file, whole or not at all.
+
+    In place: a rename would start a flush, for which emptying it a moment later has to wait.
+    """
+    with path.open("ab", buffering=0) as file:
+        if file.write(content) < len(content):
+            file.truncate(0)
+
+
 async def used_bytes(folder: Path) -> int:
     words = (await run_program(["du", "-skx", "--", str(folder)])).stdout.split()
     return int(words[0]) * 1024 if words else 0

@@ -109,4 +109,4 @@ class Jobs:
         if not self._abandoned:
             result = _cancelled(job.work) if job.task.cancelled() else job.task.result()
             with suppress(OSError):  # On a full disk, it is as if a crash had cut the job off.
-                disk.store(self._folder / job.name, msgspec.msgpack.encode(result))
+                disk.fill(self._folder / job.name, msgspec.msgpack.encode(result))

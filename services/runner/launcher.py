@@ -2,7 +2,7 @@
 
 It runs as a script with the standard library alone, so it is quick to fork and holds no secret.
 One serves all sandboxes. Orders come as JSON on the socket that is its standard input, each with
-a socket for the answer. For each it forks a child that goes behind the walls, gives up every
+a socket for the answer. Each is taken by a child that goes behind the walls, gives up every
 privilege and only then obeys. That child has no number inside, so no command can see it.
 
 When the runner hangs up or dies, it kills all that it started, and exits.
@@ -49,21 +49,32 @@ class _Filter(ctypes.Structure):
 
 
 def serve(orders: socket.socket) -> None:
-    while True:
-        message, descriptors, _, _ = socket.recv_fds(orders, MESSAGE_BYTES, _MOST_DESCRIPTORS)
-        if not message:
-            return
+    """Each child is forked ahead of its order, and closes a pipe once it has one."""
+    has_ended = False
+    while not has_ended:
+        heard, tell = os.pipe()
         try:
             if os.fork() == 0:
                 try:
-                    orders.close()
-                    attend(json.loads(message), *descriptors)
+                    os.close(heard)
+                    take(orders, tell)
                 finally:
                     os._exit(0)
         except OSError:
-            pass  # No room for a process. The runner sees the order end without an answer.
-        for descriptor in descriptors:
-            os.close(descriptor)
+            time.sleep(0.1)  # No room for a process
+        os.close(tell)
+        has_ended = bool(os.read(heard, 1))
+        os.close(heard)
+
+
+def take(orders: socket.socket, tell: int) -> None:
+    message, descriptors, _, _ = socket.recv_fds(orders, MESSAGE_BYTES, _MOST_DESCRIPTORS)
+    if not message:
+        os.write(tell, b".")
+        return
+    os.close(tell)
+    orders.close()
+    attend(json.loads(message), *descriptors)
 
 
 def attend(order: dict[str, Any], answer_to: int, *descriptors: int) -> None:

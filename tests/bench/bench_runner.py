@@ -53,7 +53,7 @@ async def measure(report, folder, files):
             launcher, quiet = runner.child("launcher.py"), 0
             while quiet < 3:
                 await asyncio.sleep(0.1)
-                is_busy = any(map(is_working, launcher.children()))
+                is_busy = sum(map(is_working, launcher.children())) > 1  # One waits for an order.
                 quiet = 0 if is_busy else quiet + 1
 
         with started(at.system.config_path, "serve", "runner") as runner:
