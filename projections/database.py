@@ -10,6 +10,7 @@ from typing import Any
 import duckdb
 import msgspec
 
+import contracts
 from projections import tables
 from projections.batch import Row
 
@@ -38,8 +39,18 @@ def draft_of(file: Path) -> Path:
 @cache
 def code_version() -> str:
     """Other code may make other rows of the same events."""
-    names = ("tables.py", "views.sql", "rows.py", "writer.py", "terms.py", "links.py")
-    code = b"".join((_FOLDER / name).read_bytes() for name in names)
+    writing = (
+        "tables.py",
+        "views.sql",
+        "rows.py",
+        "naming.py",
+        "writer.py",
+        "terms.py",
+        "links.py",
+    )
+    files = [_FOLDER / name for name in writing]
+    files += sorted(Path(contracts.__file__).parent.glob("*.py"))  # A ticket's row holds its state.
+    code = b"".join(map(Path.read_bytes, files))
     return hashlib.blake2b(code + duckdb.__version__.encode(), digest_size=8).hexdigest()
 
 

@@ -7,7 +7,7 @@ from contracts import ids
 from contracts.cards import MAX_SEARCH_CHARACTERS, Card
 from contracts.walls import Walls
 from projections import event_cards, links, thread_cards, ticket_cards
-from projections.lookup import Lookup
+from projections.lookup import Lookup, in_order
 from projections.shelf import Shelf
 
 _ISSUE = re.compile(r"[\w.-]+/[\w.-]+#[0-9]+")
@@ -43,11 +43,11 @@ def recall(lookup: Lookup, name: str, walls: Walls | None, offset: int = 0) -> C
 
 def _linked(lookup: Lookup, link: str) -> str:
     for page in links.pages_for(link):
-        found = lookup.find("triggers", "page", [page], "id, thread, link, page")
+        found = lookup.find("triggers", "page", [page], "seq, id, thread, link, page")
         if "#" in link and (exact := [row for row in found if row["link"] == link]):
             return str(exact[0]["id"])
-        if pulls := lookup.find("tickets", "pull_page", [page], "id, pull_page"):
-            return str(pulls[-1]["id"])
+        if pulls := lookup.find("tickets", "pull_page", [page], "seq, id, pull_page"):
+            return str(in_order(pulls)[-1]["id"])
         if found:
-            return str(found[0]["thread"])
+            return str(in_order(found)[0]["thread"])
     return ""

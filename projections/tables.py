@@ -231,9 +231,10 @@ def _columns(kind: type[Record]) -> Iterator[str]:
 
 def create_tables() -> str:
     columns = {name: ", ".join(_columns(kind)) for name, kind in TABLES.items()} | _OTHER_TABLES
-    return "CREATE SCHEMA store;" + "".join(
-        f"CREATE TABLE store.{name} ({each});" for name, each in columns.items()
-    )
+    return (
+        "CREATE SCHEMA store;"
+        f"CREATE MACRO store.number(seq, slot) AS seq * {DOCUMENTS_PER_EVENT} + slot;"
+    ) + "".join(f"CREATE TABLE store.{name} ({each});" for name, each in columns.items())
 
 
 def create_indexes() -> str:

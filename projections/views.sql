@@ -1,13 +1,13 @@
 CREATE MACRO store.moment(seconds) AS make_timestamp((seconds * 1e6)::BIGINT);
 CREATE MACRO store.term(word) AS (hash(word) >> 32)::UINTEGER;
 
--- The texts that search finds. A hit names the `id`; `number` is as in `DOCUMENTS_PER_EVENT`.
+-- The texts that search finds. A hit names the `id`.
 CREATE VIEW store.documents AS
-SELECT seq, seq * 4 AS number, id, 'trigger' AS kind, time, thread, NULL::VARCHAR AS ticket, repo,
-    audience, outsider, text_id, recalled
+SELECT seq, store.number(seq, 0) AS number, id, 'trigger' AS kind, time, thread,
+    NULL::VARCHAR AS ticket, repo, audience, outsider, text_id, recalled
 FROM store.triggers
 UNION ALL
-SELECT seq, seq * 4 + slot, ticket, 'ticket', time, NULL, ticket, repo,
+SELECT seq, store.number(seq, slot), ticket, 'ticket', time, NULL, ticket, repo,
     audience, outsider, text_id, NULL
 FROM store.ticket_texts;
 
