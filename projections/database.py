@@ -17,6 +17,8 @@ from projections.batch import Row
 Connection = duckdb.DuckDBPyConnection
 
 _FOLDER = Path(__file__).parent
+_ROWS_A_GROUP = 16_384
+"""A checkpoint or a copy holds whole groups in memory. DuckDB's 122,880 long texts may not fit."""
 _NO_DOWNLOADS: dict[str, Any] = {
     "autoinstall_known_extensions": False,
     "autoload_known_extensions": False,
@@ -54,6 +56,11 @@ def code_version() -> str:
     return hashlib.blake2b(code + duckdb.__version__.encode(), digest_size=8).hexdigest()
 
 
+def attach(file: Path, name: str, *options: str) -> str:
+    each = ("TYPE duckdb", f"ROW_GROUP_SIZE {_ROWS_A_GROUP}", *options)
+    return f"ATTACH {literal(str(file))} AS {name} ({', '.join(each)})"
+
+
 def connect(file: Path) -> Connection:
     """Reaches no file but its draft, no network and no Python variable. That cannot be undone.
 
@@ -68,9 +75,11 @@ def connect(file: Path) -> Connection:
         "checkpoint_threshold": "64MiB",
         "python_enable_replacements": False,
     }
+    connection = duckdb.connect(config=config)
     try:
-        connection = duckdb.connect(file, config=config)
-    except duckdb.IOException as error:
+        connection.execute(f"{attach(file, 'projections')}; USE projections; DETACH memory")
+    except duckdb.Error as error:
+        connection.close()
         if "Could not set lock" in str(error):
             raise InUse from error
         raise

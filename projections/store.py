@@ -8,7 +8,7 @@ from pathlib import Path
 import duckdb
 
 from projections import database, tables
-from projections.database import Connection, literal
+from projections.database import Connection
 from projections.writer import Commit, Position, write
 
 
@@ -25,16 +25,14 @@ class Copy:
         self.missed: list[Commit] = []
         """What the store has written since."""
         self._cursor = connection.cursor()
-        attach = f"ATTACH {literal(str(draft))} AS draft (RECOVERY_MODE no_wal_writes)"
-        self._cursor.execute(f"{attach}; BEGIN")
+        attach = database.attach(draft, "draft", "RECOVERY_MODE no_wal_writes")
         # The first read fixes the moment.
-        sql = "SELECT current_database() FROM store.position"
-        [(self._source,)] = self._cursor.execute(sql).fetchall()
+        self._cursor.execute(f"{attach}; BEGIN; FROM store.position").fetchall()
 
     def make(self) -> None:
         """Takes long, and may run in another thread while the store is in use."""
         rows = "".join(
-            f'INSERT INTO store.{name} FROM "{self._source}".store.{name};' for name in tables.NAMES
+            f"INSERT INTO store.{name} FROM projections.store.{name};" for name in tables.NAMES
         )
         self._cursor.execute(
             f"USE draft; {database.definitions()} {rows}"

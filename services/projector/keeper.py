@@ -101,12 +101,10 @@ class Keeper:
     async def scrub(self) -> None:
         """Replaces the file with a copy. The store stays in use while that is made."""
         try:
-            copy = await self._with_store(Store.begin_copy)
-            await _interruptibly(copy)
-            await self._with_store(self._adopt_copy)
-        except BaseException:
-            await self._with_store(Store.drop_copy)
-            raise
+            await self._scrub()
+        except duckdb.OutOfMemoryException:
+            await self._with_store(lambda _: self._end_queries())
+            await self._scrub()
 
     async def clear(self) -> None:
         def clear(store: Store) -> None:
@@ -160,6 +158,15 @@ class Keeper:
         for reading in self._running.copy():
             self._end(reading)
 
+    async def _scrub(self) -> None:
+        try:
+            copy = await self._with_store(Store.begin_copy)
+            await _interruptibly(copy)
+            await self._with_store(self._adopt_copy)
+        except BaseException:
+            await self._with_store(Store.drop_copy)
+            raise
+
     def _adopt_copy(self, store: Store) -> None:
         self._end_queries()
         store.complete_copy()
@@ -178,11 +185,11 @@ class Keeper:
 
 
 async def _interruptibly(copy: Copy) -> None:
-    making = asyncio.create_task(asyncio.to_thread(copy.make))
+    making = asyncio.get_running_loop().run_in_executor(None, copy.make)
     try:
         await asyncio.shield(making)
     finally:
         while not making.done():  # An interruption is lost if it falls between two statements.
             copy.interrupt()
             await asyncio.wait([making], timeout=0.02)
-        making.exception()
+        making.exception()  # Or asyncio would log the interruption.
