@@ -19,6 +19,8 @@ Connection = duckdb.DuckDBPyConnection
 _FOLDER = Path(__file__).parent
 _ROWS_A_GROUP = 16_384
 """A checkpoint or a copy holds whole groups in memory. DuckDB's 122,880 long texts may not fit."""
+_BYTES_A_THREAD = 768 * 2**20
+"""Each thread works on a group of its own."""
 _NO_DOWNLOADS: dict[str, Any] = {
     "autoinstall_known_extensions": False,
     "autoload_known_extensions": False,
@@ -66,13 +68,16 @@ def connect(file: Path) -> Connection:
 
     Closing does not fold the journal into the file, which may be about to go: use `CHECKPOINT`.
     """
-    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    memory = max(2**29, os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 4)
     config = {
         **_NO_DOWNLOADS,
-        "threads": min(4, os.cpu_count() or 1),
-        "memory_limit": f"{max(2**29, memory // 4)}B",
+        "threads": min(4, os.cpu_count() or 1, max(1, memory // _BYTES_A_THREAD)),
+        "memory_limit": f"{memory}B",
         "temp_directory": "",
         "checkpoint_threshold": "64MiB",
+        # To merge row groups, or to write several together, holds them all in memory.
+        "max_vacuum_tasks": 0,
+        "write_buffer_row_group_count": 1,
         "python_enable_replacements": False,
     }
     connection = duckdb.connect(config=config)
