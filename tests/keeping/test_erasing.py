@@ -3,14 +3,17 @@ import json
 
 import msgspec
 
+from contracts import events
 from contracts.cards import Query
 from contracts.envelope import ERASED
+from contracts.erasure import Erasure
 from contracts.oversight import Erased
 from contracts.triggers import Trigger
 from services.admin import erasing
 from services.runtime import feed, recall, streams
 from services.runtime.connection import request
 from services.sources.local.source import Said
+from tests.bench.history import History
 from tests.executor.rig import working
 from tests.standins.model import report, shell
 from tests.support.processes import superagent, wait_until
@@ -100,3 +103,21 @@ async def test_old_texts_expire_only_when_set_and_only_of_ended_tickets(tmp_path
         assert (await erasing.older_than(system.connection, system.settings, 1e-9)).texts == []
         assert (await recall.recall(system.connection, "T-1", None)) is not None
         assert await rig.ask("Once more, please") == "Old answer."
+
+
+def test_the_events_that_an_erasure_skips_would_have_changed_nothing():
+    history = History()
+    history.grow(600)
+    message = history.state.tickets["T-2"].origin
+    history.say("Edited", what="edit", about=message.id)
+    quoting, boards = (set(list(history.texts)[start::9]) for start in (0, 1))
+    thorough, quick = Erasure(message, quoting, boards), Erasure(message, quoting, boards)
+    skipped = 0
+    for event in history.events:
+        thorough.see(event)
+        if quick.may_concern(events.encode(event)):
+            quick.see(event)
+        else:
+            skipped += 1
+    assert skipped and len(thorough.tickets) > 1
+    assert vars(quick) == vars(thorough)
