@@ -175,11 +175,11 @@ async def test_a_picture_that_the_provider_refuses_is_left_out(tmp_path):
 
 async def test_what_cannot_be_stored_parks_its_own_ticket_until_it_is_retried(tmp_path):
     async with working_without_recall(tmp_path, Reply(reasoning="x" * 5_000_000)) as rig:
-        await rig.say()
-        [cause] = await rig.until(lambda: list(rig.system.state.parked))
+        assert "waits for the operator" in await rig.ask()
+        [cause] = rig.system.state.parked
         rig.model.worker = "Done."
         assert await rig.ask("Another", thread="u") == "Done."
         assert rig.ticket.stage == "working"
 
         await rig.system.order("retry", cause)
-        assert await rig.reply() == "Done."
+        assert await rig.reply(1) == "Done."
