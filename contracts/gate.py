@@ -190,7 +190,7 @@ def _spoken(policy: Policy, scope: Scope, trigger: Trigger, who: Standing, state
     current = [each for each in _current(steered) if each.stage not in ("stopped", "dropped")]
     listening = [each for each in current if may_resume(policy, each)]
     followers = _followers(state, trigger, steered)
-    if _only_asks_progress(trigger, who) and (known := [t for t in listening if t.is_known]):
+    if known := _asked_for_status(trigger, who, listening):
         return Deliver(who, tuple(Delivery(each.id, "command") for each in known) + followers)
     repeats = _repeats(state, trigger)
     if is_request(policy, trigger) and not repeats:
@@ -223,10 +223,15 @@ def _goes_on(ticket: Ticket, request: Trigger) -> bool:
     return ticket.is_known
 
 
-def _only_asks_progress(trigger: Trigger, who: Standing) -> bool:
-    """Then it is answered as `/status` is, and no worker need wake."""
+def _asked_for_status(trigger: Trigger, who: Standing, listening: list[Ticket]) -> list[Ticket]:
+    """Those for which a question about progress is answered as `/status` is, waking no worker."""
     may_ask = who != "outsider" and not trigger.actor.bot and trigger.addressed != "others"
-    return trigger.asks_progress and may_ask and not trigger.attachments
+    if not (trigger.asks_progress and may_ask) or trigger.attachments:
+        return []
+    # "status?" may answer a worker's question, and after the end it is about something else.
+    if any(each.ended or each.stage == "question" for each in listening):
+        return []
+    return [each for each in listening if each.is_known]
 
 
 def _steer(ticket: Ticket, trigger: Trigger, who: Standing) -> tuple[Delivery, ...]:

@@ -91,7 +91,7 @@ class Completion:
             prose = incoming.text if incoming.prose is None else incoming.prose
             prose = prose[:MAX_TEXT_CHARACTERS]
             linked = [t for s in self._sources.values() for t in s.threads_in(prose, trigger.repo)]
-            trigger = wording.with_wording(trigger, prose, linked)
+            trigger = wording.with_wording(trigger, prose, linked, whole_text=incoming.text)
             if not prose:  # An assignment has no words of its own.
                 around = f"{incoming.text}\n{incoming.context}"
                 trigger = replace(trigger, language=wording.language(around))

@@ -11,8 +11,9 @@ from contracts.triggers import MAX_TEXT_CHARACTERS, Command, Trigger
 
 MAX_REFERENCES = 10
 
-# Each mention but the last ends at a blank: "@a@a@a…" could be split in exponentially many ways.
-_MENTIONS = r"(?:@\S++\s[\s,:，：]*+)*(?:@\S+?)?"
+# Chinese puts no blank after a handle, so one that begins in ASCII ends where the ASCII does.
+_HANDLE = r"@(?>[a-z0-9][a-z0-9_.\[\]-]*|\w+)"
+_MENTIONS = rf"(?:{_HANDLE}(?:/[\w-]++\s)?[\s,:，：]*+)*"
 _COMMANDS = "|".join(get_args(Command))
 _LEADING_COMMAND = re.compile(rf"\s*{_MENTIONS}/({_COMMANDS})(?![\w/-])(.*)", re.I | re.S)
 _LISTED_TICKETS = re.compile(r"[ \t:：]+(?:ticket |工单 ?)?(?:T-\d+(?:[ ,，、和]|and)*)+")
@@ -35,7 +36,7 @@ _PROGRESS = re.compile(
     )[\s?？.。]*""",
     re.I | re.X,
 )
-_PROGRESS_CHARACTERS = 120
+_AT_MOST_A_NAME = re.compile(r"\s*(?:@[^\n`]*+\s*)?")
 _HAN = re.compile(r"[\u4e00-\u9fff]")
 _LATIN_WORD = re.compile(r"[A-Za-z]{2,}")
 
@@ -59,8 +60,11 @@ def command(prose: str) -> Command | None:
     return None if name == "urgent" and re.search(r"\w", ids.TICKET_ID.sub("", rest)) else name
 
 
-def _asks_progress(prose: str) -> bool:
-    return len(prose) <= _PROGRESS_CHARACTERS and _PROGRESS.fullmatch(prose) is not None
+def _asks_progress(prose: str, text: str) -> bool:
+    """A source may leave the agent's name out of the prose. A quote or code is for the worker."""
+    if not _PROGRESS.fullmatch(prose) or command(prose):
+        return False
+    return _AT_MOST_A_NAME.fullmatch(text.replace(prose.strip(), "", 1)) is not None
 
 
 def _targets(prose: str, references: tuple[str, ...]) -> tuple[str, ...]:
@@ -78,7 +82,9 @@ def bounded(text: str) -> str:
     return f"{text[:MAX_TEXT_CHARACTERS]}\n[{left_out:,} more characters left out]"
 
 
-def with_wording(trigger: Trigger, prose: str, linked_threads: list[str]) -> Trigger:
+def with_wording(
+    trigger: Trigger, prose: str, linked_threads: list[str], *, whole_text: str = ""
+) -> Trigger:
     named = dict.fromkeys((*trigger.references, *ids.TICKET_ID.findall(prose), *linked_threads))
     named.pop(trigger.thread, None)
     trigger = replace(
@@ -86,7 +92,7 @@ def with_wording(trigger: Trigger, prose: str, linked_threads: list[str]) -> Tri
         language=language(prose),
         references=tuple(named)[:MAX_REFERENCES],
         is_question=bool(_QUESTION.search(prose.rstrip()[-20:])),
-        asks_progress=trigger.what == "message" and _asks_progress(prose),
+        asks_progress=trigger.what == "message" and _asks_progress(prose, whole_text),
     )
     if "/" not in prose:
         return trigger

@@ -77,7 +77,28 @@ def test_a_message_that_ends_in_a_question_is_marked(text, asks):
         *((text, True) for text in ("@agent How’s it going?", "any update on this", "Status?")),
         *((text, True) for text in ("@助手 进展怎么样了？", "做完了吗", "Is it done yet?\r\n")),
         *((text, False) for text in ("Any update? Also use B.", "update", "进度条呢", "Done.")),
+        *((text, False) for text in ("@agent，改用方案B，进展如何", "@agent/stop status?")),
+        ("@agent进展如何", True),
     ],
 )
 def test_only_a_message_that_asks_nothing_but_progress_is_marked_so(text, asks):
     assert wording.with_wording(a_trigger(), text, []).asks_progress == asks
+
+
+@pytest.mark.parametrize(
+    ("text", "asks"),
+    [
+        ("@Super Agent any update?", True),
+        ("any update?\n```\nKeyError: 'id'\n```", False),
+        ("> Use the older API.\n\nany update?", False),
+        ("@agent any update? `--strict`", False),
+    ],
+)
+def test_a_quote_or_code_beside_a_question_about_progress_is_for_the_worker(text, asks):
+    marked = wording.with_wording(a_trigger(), "any update?", [], whole_text=text)
+    assert marked.asks_progress == asks
+
+
+@pytest.mark.parametrize("text", ["@agent，不要/stop", "@agent不要 /stop"])
+def test_promise_6_words_with_no_blank_after_a_mention_are_not_part_of_it(text):
+    assert wording.command(text) is None

@@ -95,6 +95,15 @@ def test_promise_2_a_question_about_progress_on_its_thread_is_answered_with_no_m
     assert desk.gate(asks_progress=True, thread=ELSEWHERE).footing == "request"
 
 
+@pytest.mark.parametrize("state", ["question", "ready"])
+def test_what_looks_like_a_question_about_progress_reaches_a_worker_that_asked_or_ended(
+    desk, state
+):
+    desk.route()
+    desk.report(state, message="What shall the column be called?")
+    assert roles(desk.gate(asks_progress=True, **UNADDRESSED)) == [("T-1", "follow_up")]
+
+
 def test_promise_11_a_question_about_progress_does_not_give_silent_work_away(desk):
     desk.adopt(policy_with(a_rule()))
     desk.route(**UNADDRESSED)
