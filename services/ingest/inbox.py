@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections import defaultdict
 from collections.abc import Awaitable, Callable
 
 import msgspec
@@ -26,8 +27,12 @@ MOST_WAITING_IN_A_THREAD = 1_000
 """Well under `_MOST_HELD`, so that one thread's flood leaves room for the others."""
 _BYTES_KEPT_IN_MEMORY = 2**16
 _FETCHED_AT_ONCE = 8
+"""For each source, so that one which is down holds up no other."""
 _A_LONG_QUEUE = 200
 _THREADS_OVERTAKING_AT_ONCE = 16
+_MOST_WAITING_TO_OVERTAKE = 1_000
+_MOST_LANES = 2 * _MOST_HELD
+"""Past either of these a delivery keeps its place in the queue, which takes no memory."""
 
 
 class Delivery(msgspec.Struct, frozen=True):
@@ -46,7 +51,8 @@ _decode = msgspec.msgpack.Decoder(Delivery).decode
 class _Lane:
     """One thread's deliveries."""
 
-    def __init__(self) -> None:
+    def __init__(self, source: str) -> None:
+        self.source = source
         self.waiting: dict[int, Msg | None] = {}
         """By sequence number, in order. None for one that the queue has not handed out yet."""
         self.pressing_up_to = 0
@@ -58,7 +64,10 @@ class Inbox:
         self._service = service
         self._pace = Pace()
         self._lanes: dict[str, _Lane] = {}
-        self._room_to_fetch = asyncio.Semaphore(_FETCHED_AT_ONCE)
+        self._room_to_fetch: dict[str, asyncio.Semaphore] = defaultdict(
+            lambda: asyncio.Semaphore(_FETCHED_AT_ONCE)
+        )
+        self._room_to_overtake = asyncio.Semaphore(_THREADS_OVERTAKING_AT_ONCE)
         self._last_taken = 0
         self._overtaking: dict[str, int] = {}
         """By thread, up to which sequence number."""
@@ -80,9 +89,9 @@ class Inbox:
             return
         if thread in self._overtaking:
             self._overtaking[thread] = seq
-        elif len(self._overtaking) < _THREADS_OVERTAKING_AT_ONCE:
+        elif len(self._overtaking) < _MOST_WAITING_TO_OVERTAKE and len(self._lanes) < _MOST_LANES:
             self._overtaking[thread] = seq
-            self._service.spawn(self._overtake(thread, subject))
+            self._service.spawn(self._overtake(delivery.source, thread, subject))
 
     def open(self, complete: Complete) -> None:
         async def unparsed(message: Msg) -> NatsMessage:
@@ -127,21 +136,24 @@ class Inbox:
         delivery = _decode(message.data)
         if len(message.data) > _BYTES_KEPT_IN_MEMORY:
             message.data = b""
-        self._line_up(delivery.thread, seq, message, may_wait=delivery.may_wait)
+        self._line_up(delivery.source, delivery.thread, seq, message, may_wait=delivery.may_wait)
 
-    async def _overtake(self, thread: str, subject: str) -> None:
+    async def _overtake(self, source: str, thread: str, subject: str) -> None:
         """Takes a thread's deliveries out of their place in a long queue."""
         seq, connection = 0, self._service.connection
-        while seq < self._overtaking[thread] and (
-            stored := await streams.next_after(connection, streams.INBOX, seq, subject)
-        ):
-            if (seq := stored.seq) not in self._done_early:
-                self._line_up(thread, seq, None, may_wait=False)
+        async with self._room_to_overtake:
+            while seq < self._overtaking[thread] and (
+                stored := await streams.next_after(connection, streams.INBOX, seq, subject)
+            ):
+                if (seq := stored.seq) not in self._done_early:
+                    self._line_up(source, thread, seq, None, may_wait=False)
         del self._overtaking[thread]
 
-    def _line_up(self, thread: str, seq: int, message: Msg | None, *, may_wait: bool) -> None:
+    def _line_up(
+        self, source: str, thread: str, seq: int, message: Msg | None, *, may_wait: bool
+    ) -> None:
         if (lane := self._lanes.get(thread)) is None:
-            lane = self._lanes[thread] = _Lane()
+            lane = self._lanes[thread] = _Lane(source)
             self._service.spawn(self._work_off(thread, lane))
         lane.waiting[seq] = message or lane.waiting.get(seq)
         if not may_wait or len(lane.waiting) > MOST_WAITING_IN_A_THREAD // 2:
@@ -157,18 +169,18 @@ class Inbox:
                 self._pace.queue(lane.turn)
                 await lane.turn.wait()
             has_begun = True
-            await self._work_on(seq, lane.waiting[seq])
+            await self._work_on(lane, seq)
             if message := lane.waiting.pop(seq):
                 await message.ack()
             else:
                 self._done_early[seq] = None
         del self._lanes[thread]
 
-    async def _work_on(self, seq: int, message: Msg | None) -> None:
-        if message and message.data:
+    async def _work_on(self, lane: _Lane, seq: int) -> None:
+        if (message := lane.waiting[seq]) and message.data:
             await self._complete(_decode(message.data))
             return
-        async with self._room_to_fetch:
+        async with self._room_to_fetch[lane.source]:
             if stored := await streams.fetch(self._service.connection, streams.INBOX, seq):
                 await self._complete(_decode(stored.data))
 

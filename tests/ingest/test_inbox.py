@@ -1,4 +1,8 @@
 import asyncio
+from contextlib import asynccontextmanager
+from types import SimpleNamespace
+
+import pytest
 
 from services.ingest import inbox
 from services.ingest.inbox import Delivery, Inbox
@@ -9,11 +13,15 @@ from services.sources.registry import open_config
 from tests.support.system import running
 
 
-async def test_a_request_overtakes_a_long_queue_once_and_with_its_thread_in_order(
-    tmp_path, monkeypatch
-):
+@pytest.fixture(autouse=True)
+def short_queue(monkeypatch):
     monkeypatch.setattr(inbox, "_MOST_HELD", 10)
     monkeypatch.setattr(inbox, "_A_LONG_QUEUE", 5)
+
+
+@asynccontextmanager
+async def behind_a_long_queue(folder):
+    """An inbox in which no delivery of "flood" is completed until `ebbed` is set."""
     opened, ebbed, done = asyncio.Future(), asyncio.Event(), []
 
     async def complete(delivery):
@@ -27,22 +35,38 @@ async def test_a_request_overtakes_a_long_queue_once_and_with_its_thread_in_orde
         await service.ready()
         opened.set_result(deliveries)
 
-    async with running(tmp_path, roles=()) as system:
+    async with running(folder, roles=()) as system:
         serving = asyncio.create_task(serve("ingest", ingest, open_config(system.config_path)))
-        deliveries = await opened
+        store = (await opened).store
         for number in range(30):
-            await deliveries.store(Delivery("forge", f"other {number}", "flood", may_wait=True))
-        await deliveries.store(Delivery("forge", "ours", "chatter", may_wait=True))
-        await deliveries.store(Delivery("forge", "ours", "request"))
-        await system.until(lambda: "request" in done)
-        assert done == ["chatter", "request"]
+            await store(Delivery("forge", f"other {number}", "flood", may_wait=True))
+        try:
+            yield system, SimpleNamespace(store=store, ebbed=ebbed, done=done)
+        finally:
+            serving.cancel()
+            await asyncio.wait([serving])
 
-        ebbed.set()
+
+async def test_a_request_overtakes_a_long_queue_once_and_with_its_thread_in_order(tmp_path):
+    async with behind_a_long_queue(tmp_path) as (system, queue):
+        await queue.store(Delivery("forge", "ours", "chatter", may_wait=True))
+        await queue.store(Delivery("forge", "ours", "request"))
+        await system.until(lambda: "request" in queue.done)
+        assert queue.done == ["chatter", "request"]
+
+        queue.ebbed.set()
         while await streams.next_after(system.connection, streams.INBOX, 0):
             await asyncio.sleep(0.02)
-        assert done == ["chatter", "request", *["flood"] * 30]
-        serving.cancel()
-        await asyncio.wait([serving])
+        assert queue.done == ["chatter", "request", *["flood"] * 30]
+
+
+async def test_promise_6_stops_overtake_many_at_once_and_while_another_source_is_down(tmp_path):
+    async with behind_a_long_queue(tmp_path) as (system, queue):
+        for number in range(10):
+            await queue.store(Delivery("forge", f"mention {number}", "flood"))
+        stops = [Delivery("chat", f"topic {number}", "/stop") for number in range(40)]
+        await asyncio.gather(*map(queue.store, stops))
+        await system.until(lambda: queue.done == ["/stop"] * 40)
 
 
 async def test_a_flood_holds_back_most_work_but_not_all_and_only_while_it_lasts():

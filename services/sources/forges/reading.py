@@ -14,20 +14,23 @@ from services.sources.forges.deliveries import (
     Withdrawn,
     api_path,
 )
-from services.sources.forges.shapes import Repository, Written
+from services.sources.forges.shapes import Issue, Repository, Written
 from services.sources.forges.site import Site
 from services.sources.protocol import Incoming, Intake
 
 
 async def store(site: Site, intake: Intake, seen: Seen) -> None:
     thread = seen.place.thread(site.name)
-    await intake.store(thread, deliveries.encode(seen), may_wait=not _may_be_a_request(seen))
+    await intake.store(thread, deliveries.encode(seen), may_wait=not may_be_a_request(seen))
 
 
-def _may_be_a_request(seen: Seen) -> bool:
+def may_be_a_request(seen: Seen) -> bool:
     if isinstance(seen, Said):
         written = seen.comment or seen.issue
-        return written is not None and "@" in (written.body or "")
+        title = written.title if isinstance(written, Issue) else ""
+        words = f"{title} {written.body or ''}" if written else ""
+        # A command needs no mention, and may come before its ticket follows the thread.
+        return "@" in words or words.lstrip().startswith("/")
     return isinstance(seen, (Reviewed, Happened, Stirred))
 
 
