@@ -42,7 +42,10 @@ _PATTERNS = [
         ),
     ]
 ]
-_URL_PASSWORD = re.compile(r"(://[^\s/:@\"\\]{0,100}:)(?![$<{\[%])[^\s/@\"\\]{12,500}(?=@)")
+# Without control characters and undecodable bytes, or it would match now and then in a picture.
+_URL_PASSWORD = re.compile(
+    r"(://[^\s/:@\"\\]{0,100}:)(?![$<{\[%])[^\s/@\"\\\x00-\x1f\udc80-\udcff]{12,500}(?=@)"
+)
 
 _known: list[str] = []
 

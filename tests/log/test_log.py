@@ -89,6 +89,11 @@ async def test_promise_08_a_file_is_stored_without_its_secrets(system, encoding)
     assert await system.texts.get_blob(blob) == "caf\xe9\r\n[redacted]\r\n".encode(encoding)
 
 
+async def test_a_picture_is_stored_whole_though_its_bytes_resemble_a_password_in_a_url(system):
+    picture = b"\x89PNG\r\n://\x9c:k\x01\xf3Q\x88\xfe7\x13\xd2m\xa0\x05z@\x00"
+    assert await system.texts.get_blob(await system.texts.put_blob(picture)) == picture
+
+
 async def test_a_text_named_by_its_cause_keeps_its_first_words(system):
     first = await system.texts.put("first", cause="tr-1")
     assert await system.texts.put("second", cause="tr-1") == first
