@@ -162,7 +162,11 @@ def _deliver(
 
 
 def _assigned(state: State, event: dispatches.Assigned) -> None:
-    _keep(state, tickets.assigned(state.tickets[event.ticket], event))
+    ticket = state.tickets[event.ticket]
+    if ticket.executor != event.executor:  # No reply will come to the calls of the one before.
+        for call in [each for each in state.calls.values() if each.ticket == ticket.id]:
+            state.calls[call.id] = replace(call, leeway=spending.Usage())
+    _keep(state, tickets.assigned(ticket, event))
 
 
 def _dispatched(state: State, event: dispatches.Dispatched) -> None:

@@ -19,6 +19,8 @@ from services.runtime.settings import Model
 
 UNKNOWN_WINDOW = 128_000
 UNKNOWN_LONGEST_REPLY = 8_192
+LONGEST_REPLY_TOKENS = 64_000
+"""Some models allow six times as much, and a few such calls would claim a whole budget."""
 _LONGEST_BACKOFF_SECONDS = 60
 _MILLION = 1_000_000
 _OVERFLOW = re.compile(r"context (length|window|size)|prompt is too long|too many tokens", re.I)
@@ -127,11 +129,15 @@ def traits(model: Model) -> Traits:
     elif (fresh := known.get("input_cost_per_token")) is not None:
         cached = known.get("cache_read_input_token_cost") or fresh
         prices = (fresh, cached, known.get("output_cost_per_token") or 0.0)
+    longest_reply = known.get("max_output_tokens") or UNKNOWN_LONGEST_REPLY
+    if longest_reply == known.get("max_input_tokens"):
+        # So the list spells a limit that it does not know, and asking for more could be refused.
+        longest_reply = min(longest_reply, LONGEST_REPLY_TOKENS)
     return Traits(
         window=model.window or known.get("max_input_tokens") or UNKNOWN_WINDOW,
         sees_images=bool(known.get("supports_vision")) if model.images is None else model.images,
         prices=prices,
-        longest_reply=known.get("max_output_tokens") or UNKNOWN_LONGEST_REPLY,
+        longest_reply=longest_reply,
     )
 
 

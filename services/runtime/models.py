@@ -18,15 +18,13 @@ from contracts.problems import Problem
 from contracts.spending import CallBegun, CallEnded, Usage
 from services.runtime import model_provider as provider
 from services.runtime.model_messages import Message, Reply, Tool, estimate_tokens, tool, user
-from services.runtime.model_provider import Completion, Traits
+from services.runtime.model_provider import LONGEST_REPLY_TOKENS, Completion, Traits
 from services.runtime.model_provider import ModelProblem as ModelProblem
 from services.runtime.model_provider import Overflow as Overflow
 from services.runtime.service import Service
 from services.runtime.settings import Model
 
 RESERVED_OUTPUT_TOKENS = 2_000
-LONGEST_REPLY_TOKENS = 64_000
-"""Some models allow six times as much, and a few such calls would claim a whole budget."""
 _SECONDS_BETWEEN_LOOKS = 0.1
 _NOTHING_USED = Completion(Reply(), 0, 0, 0)
 _USE_UNKNOWN = Completion(Reply())
@@ -224,7 +222,10 @@ async def check(model: Model) -> Traits:
     """Has the model make one real tool call, outside the log. Raises `ModelProblem`."""
     await provider.load()
     ping = tool("ping", "", {"type": "object", "properties": {}})
-    completion = await provider.complete(model, [user(prompts.render("check"))], [ping])
+    traits = provider.traits(model)
+    is_limited = min(traits.longest_reply, traits.window) > LONGEST_REPLY_TOKENS
+    limit = LONGEST_REPLY_TOKENS if is_limited else None  # As at work, where it could be refused.
+    completion = await provider.complete(model, [user(prompts.render("check"))], [ping], limit)
     if not any(call.name == "ping" for call in completion.reply.calls):
         raise ModelProblem(f"{model.name} answers but calls no tool: choose a model that does.")
-    return provider.traits(model)
+    return traits

@@ -1,6 +1,7 @@
 """Model calls through litellm: faults, fallback, usage and budgets."""
 
 import pytest
+from msgspec.structs import replace
 
 from contracts.spending import CallBegun, CallEnded
 from contracts.triggers import Attachment
@@ -134,6 +135,29 @@ async def test_calls_that_do_not_fit_the_budget_together_take_turns(tmp_path):
         assert await rig.ask() == "Done."
         limits = [each.body["max_tokens"] for each in rig.model.asked("delegate")]
         assert limits == [models.LONGEST_REPLY_TOKENS] * 6
+
+
+async def test_a_call_that_died_with_its_executor_keeps_no_other_waiting(tmp_path):
+    budget = {"ticket": {"tokens": 120_000}}
+    async with working_without_recall(tmp_path, "Done.", budget=budget) as rig:
+        rig.model.stall("worker")
+        await rig.say()
+        [first] = await rig.until(lambda: [c for c in rig.system.of(CallBegun) if c.ticket])
+        log, _ = await rig.system.as_role("executor")
+        await log.append(replace(first, id="call-0123456789abcdef"))
+        await rig.system.stop("executor")
+        rig.model.release()
+        await rig.system.start("executor")
+        assert await rig.reply() == "Done."
+
+
+@pytest.mark.parametrize(
+    ("name", "limit"), [("deepseek/deepseek-v4-pro", 64_000), ("deepseek/deepseek-v3.2", None)]
+)
+async def test_a_reply_limit_is_sent_only_where_the_model_is_known_to_take_it(name, limit):
+    with ScriptedModel(other=call("ping")) as model:
+        await models.check(Model(**model.setting(name)))
+        assert model.requests[0].body.get("max_tokens") == limit
 
 
 @pytest.mark.parametrize(
