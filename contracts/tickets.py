@@ -229,10 +229,11 @@ def dispatched(ticket: Ticket, event: Dispatched, cause: Trigger | None) -> Tick
 
 
 def stepped(ticket: Ticket, step: steps.Step) -> Ticket:
-    ticket = replace(ticket, steps=ids.number_of(step.id), last_step=step.time)
+    # Not from `Began` alone: a round may end while the runner is still building the directory.
+    has_directory = not isinstance(step, steps.Reclaimed)
+    number = ids.number_of(step.id)
+    ticket = replace(ticket, steps=number, last_step=step.time, has_directory=has_directory)
     match step:
-        case steps.Began() | steps.Reclaimed():
-            return replace(ticket, has_directory=isinstance(step, steps.Began))
         case steps.Heard():
             return replace(ticket, heard=max(ticket.heard, step.upto))
         case steps.JobStarted():

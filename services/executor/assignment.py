@@ -26,8 +26,11 @@ class Shared(NamedTuple):
     service: Service
     models: Models
     patience: Patience
-    precedents: dict[str, Prepared]
-    """By repository: the latest preparation that the next ticket's will likely equal."""
+    precedents: dict[tuple[str, str], Prepared]
+    """By runner and repository: the latest preparation, which the next ticket's will likely equal.
+
+    What one runner says must never instruct a worker whose commands run on another.
+    """
 
 
 class Assignment:

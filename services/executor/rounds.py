@@ -105,9 +105,9 @@ class Round:
         )
 
     async def _likely_briefing(self) -> str:
-        assignment = self.assignment
-        precedent = assignment.precedents.get(assignment.ticket.repo)
-        if precedent is None or inputs.anothers_pull(assignment.ticket):
+        assignment, ticket = self.assignment, self.assignment.ticket
+        precedent = assignment.precedents.get((ticket.runner, ticket.repo))
+        if precedent is None or inputs.anothers_pull(ticket):
             return ""
         return await inputs.briefing(assignment, precedent)
 
@@ -115,6 +115,9 @@ class Round:
         assignment, texts = self.assignment, self.assignment.texts
         ticket, transcript = assignment.ticket, assignment.transcript
         earlier, change, pull = transcript.began, transcript.change, inputs.anothers_pull(ticket)
+        place = ticket.runner, ticket.repo
+        # Of a reply from before a crash, nothing says which briefing it followed.
+        guessed = None if transcript.own.reply else transcript.briefing
         work = wire.Prepare(
             repo=ticket.repo,
             branch=ticket.branch,
@@ -132,17 +135,17 @@ class Round:
         try:
             prepared = await assignment.ask(lambda hands: hands.prepare(job, work, load_bundle))
         except RunnerRefused:
-            assignment.precedents.pop(ticket.repo, None)  # A broken setup must cost no more calls.
+            assignment.precedents.pop(place, None)  # A broken setup must cost no more calls.
             raise
         # Without a sandbox, each ticket sees its directory under another name.
         if not pull and ticket.id not in prepared.directory:
-            assignment.precedents[ticket.repo] = prepared
+            assignment.precedents[place] = prepared
         briefing = await inputs.briefing(assignment, prepared)
         is_same = earlier is not None and briefing == transcript.briefing
         news = said(
             "directory",
             prepared=prepared,
-            rebriefed=earlier is None and transcript.briefing not in ("", briefing),
+            rebriefed=earlier is None and guessed not in ("", briefing),
             rebuilt=prepared.created and earlier is not None,
             merged=bool(ticket.pull and ticket.pull.state == "merged" and prepared.behind_base),
             failures=results.of_checks(prepared.failures, await assignment.room()),
