@@ -26,7 +26,7 @@ class Watch:
         self._commands = commands  # Those that are running
         self._kill = kill
         self._inhabited = asyncio.Event()
-        self._has_processes = False
+        self._is_empty = True
         self._written = asyncio.Event()
         self._tasks: list[asyncio.Task[None]] = []
 
@@ -35,6 +35,7 @@ class Watch:
         self._tasks = [asyncio.create_task(each) for each in watches]
 
     def wake(self) -> None:
+        self._is_empty = False
         self._inhabited.set()
         self._written.set()
 
@@ -47,9 +48,9 @@ class Watch:
             await asyncio.sleep(_PROCESS_SECONDS)
             self._inhabited.clear()
             found = await asyncio.to_thread(processes.by_mark)
-            self._has_processes = bool(found)
             if found or self._commands:
                 self._inhabited.set()
+            self._is_empty = not self._inhabited.is_set()
             if found and (excess := await asyncio.to_thread(processes.excess, found)):
                 await self._kill(*excess)
 
@@ -59,7 +60,7 @@ class Watch:
         tolerated, pause = 0, _DISK_SECONDS
         while True:
             # With no command running, only what one left in the background can be writing.
-            patience = 30 * pause if self._has_processes or self._inhabited.is_set() else None
+            patience = None if self._is_empty else 30 * pause
             with suppress(TimeoutError):
                 await asyncio.wait_for(self._written.wait(), patience)
             await asyncio.sleep(pause)

@@ -7,7 +7,7 @@ import os
 import threading
 from collections.abc import Container
 from contextlib import suppress
-from functools import cache
+from functools import cached_property
 from pathlib import Path
 
 from inotify_simple import INotify, flags, masks
@@ -23,10 +23,17 @@ class _Kernel:
     """One queue for all tickets, and a quarter of the watches: editors and servers need theirs."""
 
     def __init__(self) -> None:
-        self._most_watches = int(_USERS_WATCHES.read_text()) // 4
-        self._queue = INotify()
         self._silent: set[int] = set()
         self._lock = threading.Lock()
+
+    # Made under the lock: a second queue would give the same numbers to other watches.
+    @cached_property
+    def _queue(self) -> INotify:
+        return INotify()
+
+    @cached_property
+    def _most_watches(self) -> int:
+        return int(_USERS_WATCHES.read_text()) // 4
 
     def watch(self, folder: str) -> int:
         with self._lock:
@@ -52,7 +59,7 @@ class _Kernel:
                     self._queue.rm_watch(watch)
 
 
-_kernel = cache(_Kernel)
+_kernel = _Kernel()
 
 
 class Writes:
@@ -61,7 +68,7 @@ class Writes:
 
     def any(self) -> bool:
         """Since `watch`."""
-        return not (self._watches and _kernel().are_silent(self._watches))
+        return not (self._watches and _kernel.are_silent(self._watches))
 
     def watch(self, root: Path, skipped: Container[str]) -> bool:
         """Blocks. `skipped` are folders, as `a/b/`. False if there are too many to watch."""
@@ -70,7 +77,7 @@ class Writes:
             folders = [""]
             for folder in folders:
                 # Watched before it is listed, so that no new folder slips between.
-                added.add(_kernel().watch(f"{root}/{folder}".removesuffix("/")))
+                added.add(_kernel.watch(f"{root}/{folder}".removesuffix("/")))
                 with os.scandir(root / folder) as entries:
                     names = (each.name for each in entries if each.is_dir(follow_symlinks=False))
                     folders += [
@@ -82,11 +89,9 @@ class Writes:
         except OSError:
             pass  # A folder has just gone, or the kernel has no room.
         finally:
-            if unused := (earlier | added) - self._watches:
-                _kernel().release(unused)
+            _kernel.release((earlier | added) - self._watches)
         return True
 
     def stop(self) -> None:
-        if self._watches:
-            _kernel().release(self._watches)
-            self._watches = set()
+        _kernel.release(self._watches)
+        self._watches = set()
