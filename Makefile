@@ -5,7 +5,7 @@ TOOLS := .cache/tools
 AGENTS := .cache/agents
 export PATH := $(PATH):/usr/sbin:$(CURDIR)/$(TOOLS)/bin:$(CURDIR)/$(AGENTS)/bin
 
-# A program, and the package that has it.
+# A program, and the package that has it. The sandbox's libseccomp2 comes with apt itself.
 TO_RUN := git:git nats-server:nats-server bwrap:bubblewrap
 TO_TEST := npm:npm chromium:chromium ip:iproute2 strace:strace \
 	/usr/lib/postgresql/*/bin/initdb:postgresql

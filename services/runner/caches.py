@@ -77,7 +77,7 @@ class Caches:
         self, walls: Walls, setup: str, commit: str, timeout_seconds: float
     ) -> tuple[str, str]:
         """Returns the cache's name, and the digest of the lock files that it was made for."""
-        locks = lock_files(await git(self._mirror, "ls-tree", "-rz", commit))
+        locks = await self.locks_at(commit)
         name = ids.digest(repr((setup, locks, walls.variables, os.environ.get("PATH"))))
         if not (self.folder / name).exists():
             async with self._lock:
@@ -86,6 +86,9 @@ class Caches:
                     await self._evict()
         (self.folder / name).touch()
         return name, locks
+
+    async def locks_at(self, commit: str) -> str:
+        return lock_files(await git(self._mirror, "ls-tree", "-rz", commit))
 
     async def _make(self, name: str, walls: Walls, setup: str, commit: str, seconds: float) -> None:
         root = self.folder / f".making-{uuid.uuid4().hex}"

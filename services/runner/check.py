@@ -1,6 +1,8 @@
 """Tries the walls from inside, before anything is run behind them."""
 
 import dataclasses
+import platform
+import re
 import socket
 import tempfile
 from collections.abc import AsyncIterator
@@ -39,7 +41,14 @@ async def check_walls(settings: Settings) -> None:
         raise Problem(f"A sandbox has its own {clashing}: name another folder in `runner.mounts`.")
     try:
         await _probe(settings)
-    except OSError as error:
+    except (OSError, Problem) as error:
+        # Not asked first, since some kernels have more than their number says.
+        release = platform.release()
+        if tuple(map(int, re.findall(r"\d+", release))) < (5, 8):
+            reason = f"The runner needs Linux 5.8 or later, and this is {release}: upgrade it."
+            raise Problem(reason) from error
+        if isinstance(error, Problem):
+            raise
         raise Problem(f"The runner cannot use {folder} ({error}): check `state_dir`.") from error
 
 

@@ -68,7 +68,11 @@ class Directory:
                 fetching = group.create_task(project.fetch(work))
                 untouched = None if is_ours else await self._start_afresh(project, work)
                 sandbox = await self._open(project)
-            tips, checkout = fetching.result(), Checkout(sandbox)
+            tips = fetching.result()
+            while untouched and await project.has_other_dependencies(untouched, tips.trusted):
+                untouched = await self._start_afresh(project, work)
+                sandbox = untouched.sandbox
+            checkout = Checkout(sandbox)
             if untouched:
                 record = await self._build(project, work, tips, untouched)
             else:

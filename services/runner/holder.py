@@ -56,6 +56,13 @@ class Holder:
             finally:
                 building.end("killed")  # Bubblewrap's own process would only wait.
 
+    def sees(self, path: Path) -> bool:
+        """Whether `path` is the same file inside as outside."""
+        try:
+            return path.samefile(f"/proc/{self.pid}/root{path}")
+        except OSError:
+            return False
+
     async def kill(self) -> None:
         """Returns once every process in the sandbox is dead."""
         self._hang_up(lambda: None)
@@ -74,7 +81,9 @@ class Holder:
 
 
 def cannot_start(cause: str) -> Problem:
-    if UBUNTU_SWITCH.exists() and UBUNTU_SWITCH.read_text().strip() == "1":
+    if "Unknown option" in cause:
+        remedy = "install bubblewrap 0.5 or later"
+    elif UBUNTU_SWITCH.exists() and UBUNTU_SWITCH.read_text().strip() == "1":
         remedy = (
             "Ubuntu limits user namespaces, so give bwrap the AppArmor profile in docs/sandbox.md "
             "or run `sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0`"

@@ -54,13 +54,23 @@ class Project:
     async def untouched(self, root: Path) -> Untouched:
         """The spare directory, or else an empty one. The caller closes its sandbox."""
         if spare := await self.spare.move_to(root):
-            if spare.sandbox.fits(self.walls, self.plan(root)):
+            if spare.sandbox.fits(self.walls, self.plan(root)) and not (
+                spare.sandbox.has_outdated_mounts()
+                or spare.installed.setup not in ("", self.repo.setup)
+            ):
                 return spare
             await spare.sandbox.close()
             await disk.remove(root)
         sandbox = self.new_sandbox(root)
         await sandbox.start()
         return Untouched(sandbox)
+
+    async def has_other_dependencies(self, untouched: Untouched, trusted: str) -> bool:
+        """Then it is of no use: a copy of the right ones would leave the others in place."""
+        locks = untouched.installed.locks
+        if not locks or untouched.commit == trusted:
+            return False
+        return locks != await self.caches.locks_at(trusted)
 
     def new_sandbox(self, root: Path) -> Sandbox:
         return Sandbox(self.walls, self.plan(root), redact)

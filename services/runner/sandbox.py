@@ -9,6 +9,7 @@ import socket
 import stat
 import tempfile
 from collections.abc import AsyncIterator, Mapping, Sequence
+from itertools import filterfalse
 from pathlib import Path
 from typing import IO, BinaryIO
 
@@ -91,7 +92,16 @@ class Sandbox:
         return self.walls.place(self.plan, name)
 
     def fits(self, walls: Walls, plan: Plan) -> bool:
-        return self.alive and (self.walls, self.plan) == (walls, plan)
+        if not (self.alive and (self.walls, self.plan) == (walls, plan)):
+            return False
+        # A mask falls off when the file below it is replaced, as editors do when they save.
+        return not (self._holder and any(map(self._holder.sees, self.walls.masked)))
+
+    def has_outdated_mounts(self) -> bool:
+        """A mount goes on showing a file or a folder that has since been replaced."""
+        if not self._holder:
+            return False
+        return any(path.exists() for path in filterfalse(self._holder.sees, self.walls.visible))
 
     def move_to(self, root: Path) -> None:
         """Behind walls nothing notices. Without, only while no command is running."""
@@ -261,6 +271,8 @@ class Sandbox:
             raise
         if not answer.done():
             await self.kill(mark, "timeout")
+        elif answer.result().ending == "unknown" and self.alive:
+            await self.kill(mark)  # What waited for it has died, and it would run on unbounded.
         return await answer
 
     def _end(self, ending: Ending) -> None:

@@ -55,6 +55,9 @@ class Runner:
         path = self._service.config.path
         self._walls = Walls.of(settings, path, path.with_name(".env"))
         self._service.offer = {"repos": self._repos(), "slots": settings.runner.slots or 0}
+        for name, (*_, spare) in list(self._stores.items()):
+            if settings.repo(name) is None or name not in self._repos():
+                await spare.close()
 
     async def look(self) -> float:
         """Tries new settings, and closes the sandboxes of tickets that have gone quiet."""

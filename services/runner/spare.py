@@ -56,6 +56,7 @@ class Spare:
 
     async def close(self) -> None:
         if making := self._making:
+            self._making = None
             making.cancel()
             await asyncio.wait([making])
             if not making.cancelled() and (made := making.result()):

@@ -1,7 +1,8 @@
 """The operator's checks, in a checkout and a sandbox that the worker has never touched."""
 
 import uuid
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
+from contextlib import asynccontextmanager
 from fnmatch import fnmatchcase
 from pathlib import Path
 
@@ -26,11 +27,18 @@ async def verify(
 ) -> wire.Verified:
     if not project.repo.verify:
         return wire.Verified(work.commit)
-    root = under / f".verify-{uuid.uuid4().hex}"
+    while True:
+        async with _untouched(project, under / f".verify-{uuid.uuid4().hex}") as untouched:
+            if not await project.has_other_dependencies(untouched, record.trusted):
+                return await _check(project, record, work, bundle, untouched)
+
+
+@asynccontextmanager
+async def _untouched(project: Project, root: Path) -> AsyncIterator[Untouched]:
     try:
         untouched = await project.untouched(root)
         try:
-            return await _check(project, record, work, bundle, untouched)
+            yield untouched
         finally:
             await untouched.sandbox.close()
     finally:

@@ -133,6 +133,9 @@ class Walls:
         for name, inside in _WRITABLE.items():
             arguments += ["--bind", str(plan.root / name), inside]
         arguments += self._shared
+        for secret in filter(Path.exists, self.masked):
+            empty = ["--tmpfs", str(secret), "--remount-ro", str(secret)]
+            arguments += empty if secret.is_dir() else ["--ro-bind", os.devnull, str(secret)]
         if plan.open_network:
             arguments += ["--share-net", *_read_only(_in_etc(_ETC_FOR_SETUP))]
         for inside, outside in plan.lent.items():
@@ -166,39 +169,44 @@ class Walls:
         return toolchains.variables(Path.home(), os.environ)
 
     @cached_property
-    def _shared(self) -> list[str]:
-        arguments = []
+    def visible(self) -> list[Path]:
+        """What is mounted from the machine, at its own path."""
         system = [path for path in map(Path, _SYSTEM) if path.exists()]
-        for path in system:
-            if path.is_symlink():
-                arguments += ["--symlink", str(path.readlink()), str(path)]
         python = [_PYTHON, Path(sys.base_prefix, "lib")]
         found = [*python, *toolchains.folders(Path.home(), os.environ)]
         found = [path for path in found if not _within(path.resolve(), self._hidden)]
         found = [path for path in found if can_mount(path)]
         visible = _outermost([*system, *found, *self.mounts])
         visible = [path for path in visible if not (path in system and path.is_symlink())]
-        arguments += _read_only([*visible, *_in_etc(_ETC)])
+        return [*visible, *_in_etc(_ETC)]
+
+    @cached_property
+    def masked(self) -> list[Path]:
+        """Where the mounts would show something hidden, now or once it exists."""
+        return [
+            mount / secret.relative_to(source)
+            for mount, source in zip(self.visible, map(Path.resolve, self.visible), strict=True)
+            for secret in self._hidden
+            if secret.is_relative_to(source)
+        ]
+
+    @cached_property
+    def _shared(self) -> list[str]:
+        arguments = []
+        for path in map(Path, _SYSTEM):
+            if path.is_symlink():
+                arguments += ["--symlink", str(path.readlink()), str(path)]
+        arguments += _read_only(self.visible)
         self.own_folder.mkdir(parents=True, exist_ok=True)
         for name, text in _OWN_ETC.items():
             if not (self.own_folder / name).exists():
                 disk.store(self.own_folder / name, text.encode())
             arguments += ["--ro-bind", str(self.own_folder / name), f"/etc/{name}"]
-        return arguments + self._masks(visible)
+        return arguments
 
     @cached_property
     def _hidden(self) -> list[Path]:
-        return _outermost(path.resolve() for path in self.hidden if path.exists())
-
-    def _masks(self, visible: list[Path]) -> list[str]:
-        arguments = []
-        for mount in visible:
-            for secret in self._hidden:
-                if secret.is_relative_to(mount.resolve()):
-                    inside = str(mount / secret.relative_to(mount.resolve()))
-                    empty = ["--tmpfs", inside, "--remount-ro", inside]
-                    arguments += empty if secret.is_dir() else ["--ro-bind", os.devnull, inside]
-        return arguments
+        return _outermost(path.resolve() for path in self.hidden)
 
 
 def runner_folder(settings: Settings) -> Path:

@@ -3,6 +3,8 @@ import asyncio
 from contracts import runner as wire
 from tests.runner.rig import rig
 
+BY_MMAP = 'import mmap, os; mmap.mmap(os.open("src/a", os.O_RDWR), 0)[0] = 49'
+
 
 async def test_files_are_read_in_ranges_and_anything_else_is_named(tmp_path):
     async with rig(tmp_path) as at:
@@ -79,6 +81,9 @@ async def test_git_is_asked_for_the_changes_only_after_a_write_that_could_be_one
             ("rm moved/deep/new", ()),
             ("chmod +x src/a", ("src/a",)),
             ("git checkout -q .", ()),
+            (f"python3 -c '{BY_MMAP}'", ("src/a",)),
+            ("git checkout -q .; git add -f out/deep/built", ("out/deep/built",)),
+            ("git rm -q --cached out/deep/built", ()),
             (": > .gitignore", (".gitignore", "out/deep/built")),
             ("rm out/deep/built", (".gitignore",)),
             ("git commit -qam One", (".gitignore",)),

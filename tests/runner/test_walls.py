@@ -75,6 +75,21 @@ async def test_promise_8_no_secret_is_within_reach_of_a_sandbox(tmp_path, monkey
             assert (by_proxy.passed, by_proxy.refused_hosts) == (False, (f"127.0.0.1:{port}",))
 
 
+async def test_promise_8_a_secret_below_a_mount_stays_hidden_when_saved_anew(tmp_path, monkeypatch):
+    home = tmp_path / "home"
+    monkeypatch.setenv("HOME", str(home))
+    replaced, created = plant(home / ".netrc"), home / ".npmrc"
+    async with rig(tmp_path, runner={"mounts": [str(home)]}) as at:
+        worker = await at.prepared("T-1")
+        for ticket, secret in (("T-2", replaced), ("T-3", created)):
+            await at.spare()
+            plant(home / "saved").replace(secret)
+            for each in (worker, await at.prepared(ticket)):
+                assert not (await each.run(f"grep -q decoy {secret}")).passed
+        await worker.output("touch /tmp/kept")
+        assert (await worker.run("rm /tmp/kept")).passed  # One new sandbox was enough.
+
+
 async def test_promise_8_the_forges_token_reaches_neither_the_sandbox_nor_the_disk(
     tmp_path, monkeypatch
 ):
@@ -207,6 +222,14 @@ async def test_without_walls_nothing_runs_unless_the_owner_says_so(tmp_path, mon
     switch = plant(tmp_path / "switch", "1\n")
     monkeypatch.setattr("services.runner.holder.UBUNTU_SWITCH", switch)
     with pytest.raises(Problem, match="AppArmor"):
+        await check_walls(settings)
+
+    with monkeypatch.context() as old:
+        old.setattr("platform.release", lambda: "5.4.0-216-generic")
+        with pytest.raises(Problem, match=r"Linux 5\.8 or later"):
+            await check_walls(settings)
+    program(programs / "bwrap", "echo 'bwrap: Unknown option --perms' >&2; exit 1")
+    with pytest.raises(Problem, match=r"bubblewrap 0\.5 or later"):
         await check_walls(settings)
 
     leak = f"--ro-bind {tmp_path} {tmp_path}"
