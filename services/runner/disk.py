@@ -20,13 +20,14 @@ def mark(path: Path) -> None:
 
 
 def fill(path: Path, content: bytes) -> None:
-    """Writes an empty or absent file, whole or not at all.
+    """Writes a file that is usually empty or absent. A crash can leave only the first part.
 
-    In place: a rename would start a flush, for which emptying it a moment later has to wait.
+    In place: a rename or a truncation would start a flush, for which emptying it has to wait.
     """
-    with path.open("ab", buffering=0) as file:
-        if file.write(content) < len(content):
+    with path.open("ab") as file:
+        if file.tell():
             file.truncate(0)
+        file.write(content)
 
 
 async def used_bytes(folder: Path) -> int:

@@ -61,9 +61,8 @@ class Jobs:
 
     def known(self, name: str, work: wire.Work) -> bool:
         """Whether it has run or is running, so that `wait` answers for it."""
-        path = self._folder / name
         return name in self.running or (
-            path.exists() and (path.stat().st_size > 0 or _cut_off(work) is not None)
+            (self._folder / name).exists() and (self._stored(name) or _cut_off(work)) is not None
         )
 
     def start(self, job: Job, do: Callable[[Job], Awaitable[wire.Result]]) -> None:
@@ -80,11 +79,7 @@ class Jobs:
             if job.output is None:
                 return wire.Running(elapsed)
             return wire.Running(elapsed, job.output.size, job.output.latest(), job.refused_hosts())
-        try:
-            result: wire.Result = _decode((self._folder / name).read_bytes())
-        except (FileNotFoundError, msgspec.DecodeError):
-            return _cut_off(work) or _cancelled(work)
-        return result
+        return self._stored(name) or _cut_off(work) or _cancelled(work)
 
     def acknowledge(self, name: str) -> None:
         """The empty file stays, so that a stale executor cannot run the command again."""
@@ -94,6 +89,14 @@ class Jobs:
     def abandon(self) -> None:
         """The runner is ending: what still runs will have an unknown outcome."""
         self._abandoned = True
+
+    def _stored(self, name: str) -> wire.Result | None:
+        """A result that was cut short counts as none."""
+        try:
+            result: wire.Result = _decode((self._folder / name).read_bytes())
+        except (FileNotFoundError, msgspec.DecodeError):
+            return None
+        return result
 
     async def _run(self, job: Job, do: Callable[[Job], Awaitable[wire.Result]]) -> wire.Result:
         try:

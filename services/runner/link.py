@@ -63,15 +63,19 @@ class Order:
 
 
 def _send(message: bytes, descriptors: Sequence[int]) -> None:
-    with suppress(ConnectionError):
-        socket.send_fds(_launcher(), [message], descriptors)
-        return
+    process, orders = _launcher()
+    # The child that outlives a killed launcher would take one order, and lose those behind it.
+    if process.poll() is None:
+        with suppress(ConnectionError):
+            socket.send_fds(orders, [message], descriptors)
+            return
+    orders.close()
     _launcher.cache_clear()  # Something killed it. It kept no state, so another takes its place.
-    socket.send_fds(_launcher(), [message], descriptors)
+    socket.send_fds(_launcher()[1], [message], descriptors)
 
 
 @cache
-def _launcher() -> socket.socket:
+def _launcher() -> tuple[subprocess.Popen[bytes], socket.socket]:
     orders, far_end = _socket_pair()
     with far_end:
         process = subprocess.Popen(
@@ -85,10 +89,11 @@ def _launcher() -> socket.socket:
 
     @atexit.register
     def end() -> None:
-        orders.shutdown(socket.SHUT_WR)
+        if orders.fileno() >= 0:
+            orders.shutdown(socket.SHUT_WR)
         process.wait()
 
-    return orders
+    return process, orders
 
 
 def _socket_pair() -> tuple[socket.socket, socket.socket]:

@@ -4,6 +4,7 @@ import psutil
 import pytest
 
 from contracts import runner as wire
+from services.runner.check import empty_sandbox
 from services.runtime.connection import connected
 from services.runtime.hands import RunnerOffline, RunnerRefused
 from tests.runner.rig import Worker, holder_of, living, rig, unique_seconds
@@ -122,10 +123,39 @@ async def test_an_idle_sandbox_is_one_process_that_outlasts_the_launcher(tmp_pat
         await at.system.until(lambda: holder.parent().name() != "bwrap")
         launcher = holder.parent()
         launcher.kill()
-        await at.system.until(lambda: launcher.status() == psutil.STATUS_ZOMBIE)
+        await at.system.until(lambda: holder.ppid() != launcher.pid)
         await worker.output(f"kill {number}; touch /tmp/kept")
         await at.system.until(lambda: not holder.children())  # Not even a zombie
         assert holder.is_running() and await worker.output("ls /tmp") == "kept"
+
+
+async def test_promise_12_a_killed_launcher_loses_no_later_order_and_leaves_no_command(tmp_path):
+    seconds = unique_seconds()
+    async with rig(tmp_path, roles=()) as at, empty_sandbox(at.system.settings) as sandbox:
+        command = sandbox.spawn(hiding(seconds))
+        await at.system.until(lambda: len(living(seconds)) == 4)
+        (shell,) = [each for each in living(hiding(seconds)) if each.parent().name() != "bash"]
+        waiter, launcher = shell.parents()[:2]
+        launcher.kill()
+        await at.system.until(lambda: launcher.status() == psutil.STATUS_ZOMBIE)
+        burst = [sandbox.spawn("true") for _ in range(5)]
+        assert all([(await sandbox.finish(each)).passed for each in burst])
+
+        waiter.kill()
+        assert (await sandbox.finish(command)).ending == "unknown"
+        await at.system.until(lambda: not living(seconds))
+
+
+async def test_promise_12_a_result_that_a_crash_cut_short_is_made_again(tmp_path):
+    async with rig(tmp_path) as at:
+        worker = await at.prepared()
+        await worker.output("touch new")
+        committed = await worker.commit("save", wire.Commit("Change"))
+        stored = at.folder / "tickets/T-1/jobs/save"
+        whole = stored.read_bytes()
+        stored.write_bytes(whole[: len(whole) // 2])
+        assert await worker.commit("save", wire.Commit("Change")) == committed
+        assert stored.read_bytes() == whole
 
 
 @pytest.mark.parametrize("step", ["setup", "verify"])
