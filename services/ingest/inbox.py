@@ -18,6 +18,7 @@ from services.ingest.pace import Pace
 from services.runtime import feed, streams
 from services.runtime.connection import inbox_prefix, login
 from services.runtime.service import Service
+from services.runtime.ticks import until_tick
 from services.sources.protocol import TryAgain
 
 _ACK_SECONDS = 5
@@ -186,7 +187,7 @@ class Inbox:
 
     async def _keep_holding(self) -> None:
         while True:
-            await asyncio.sleep(_ACK_SECONDS / 2)
+            await asyncio.sleep(until_tick(_ACK_SECONDS // 2))
             held = [message for lane in self._lanes.values() for message in lane.waiting.values()]
             for message in filter(None, held):
                 await message.in_progress()

@@ -27,6 +27,7 @@ from services.runtime.settings import Settings
 from services.runtime.streams import Stored
 from services.runtime.tasks import task_group
 from services.runtime.texts import Texts
+from services.runtime.ticks import until_tick
 
 logger = structlog.get_logger()
 
@@ -166,7 +167,7 @@ class Service:
         # nothing: a broker that is reloading its users turns away whoever is logging in.
         while not self.connection.is_closed and refusals < 2:
             await self.announce()
-            await asyncio.sleep(BEAT_SECONDS)
+            await asyncio.sleep(until_tick(BEAT_SECONDS))
             is_refused = "authorization" in str(self.connection.last_error).lower()
             refusals = refusals + 1 if is_refused and not self.connection.is_connected else 0
         raise connections.BrokerDown(
@@ -177,7 +178,7 @@ class Service:
     async def _watch_config(self) -> None:
         seen = (self.config.settings, self.config.problem)
         while True:
-            await asyncio.sleep(_SECONDS_BETWEEN_LOOKS_AT_CONFIG)
+            await asyncio.sleep(until_tick(_SECONDS_BETWEEN_LOOKS_AT_CONFIG))
             self.config.refresh()
             if seen[0] is not self.config.settings or seen[1] != self.config.problem:
                 seen = (self.config.settings, self.config.problem)

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from contracts.problems import Problem
+from services.runtime.ticks import until_tick
 
 
 async def keep_touching(file: Path | None, is_well: Callable[[], bool]) -> None:
@@ -14,4 +15,4 @@ async def keep_touching(file: Path | None, is_well: Callable[[], bool]) -> None:
                 file.touch()
         except OSError as error:
             raise Problem(f"Cannot write {file} ({error.strerror}): change --pulse.") from error
-        await asyncio.sleep(1)
+        await asyncio.sleep(until_tick(1))

@@ -21,6 +21,7 @@ from services.runtime.connection import BrokerDown, connected
 from services.runtime.panel_link import own_link
 from services.runtime.settings import Address, Settings
 from services.runtime.tasks import task_group
+from services.runtime.ticks import until_tick
 
 if TYPE_CHECKING:  # It loads FastStream, which `up` does only once the broker is starting.
     from services.runtime.service import Service
@@ -83,7 +84,7 @@ async def _narrate(service: "Service", tell: Callable[[str], None]) -> None:
         for sentence in sorted(standing - told):
             tell(sentence)
         told = standing
-        await asyncio.sleep(1 if told else 0.05)
+        await asyncio.sleep(until_tick(1) if told else 0.05)
 
 
 async def _dial(settings: Settings, tell: Callable[[str], None]) -> None:

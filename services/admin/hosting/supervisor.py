@@ -23,13 +23,14 @@ from services.runtime import snapshots
 from services.runtime.config import Config
 from services.runtime.reader import Reader
 from services.runtime.roster import Roster
+from services.runtime.ticks import until_tick
 
 if TYPE_CHECKING:
     from services.runtime.service import Service
 
 # The runner must hold no other role's secrets, and the watchdog must outlive a stuck loop.
 CHILDREN: tuple[Role, ...] = ("runner", "watchdog")
-_SECONDS_BETWEEN_LOOKS = 0.5
+_SECONDS_BETWEEN_LOOKS = 1
 _SECONDS_FOR_A_USUAL_START = 20
 _SECONDS_FOR_THE_BROKER_TO_GET_ON = 0.01
 
@@ -132,5 +133,5 @@ class Supervisor:
 
     async def _keep_looking(self) -> None:
         while True:
-            await asyncio.sleep(_SECONDS_BETWEEN_LOOKS)
+            await asyncio.sleep(until_tick(_SECONDS_BETWEEN_LOOKS))
             self._look()

@@ -13,6 +13,7 @@ from services.admin.hosting.children import child
 from services.admin.hosting.pulse import keep_touching
 from services.runtime.config import Config
 from services.runtime.connection import connected
+from services.runtime.ticks import until_tick
 
 _SECONDS_BETWEEN_LOOKS = 1
 
@@ -23,7 +24,7 @@ async def keep_expiring(config: Config) -> None:
     variables = {**os.environ, "SUPERAGENT_CONFIG": str(config.path)}
     while True:
         while not config.settings.retention.days:
-            await asyncio.sleep(_SECONDS_BETWEEN_LOOKS)
+            await asyncio.sleep(until_tick(_SECONDS_BETWEEN_LOOKS))
             config.refresh()
         async with child(*command, environment=variables) as process:
             await process.wait()
