@@ -47,14 +47,17 @@ async def test_a_job_runs_once_however_often_it_is_asked_for(tmp_path):
         assert (await worker.shell("once", "true", wait_seconds=30)).passed
 
 
-async def test_a_job_cut_off_by_a_crash_has_an_unknown_outcome_and_is_not_run_again(tmp_path):
+@pytest.mark.parametrize("sandbox", ["bubblewrap", "none"])
+async def test_a_job_cut_off_by_a_crash_has_an_unknown_outcome_and_is_not_run_again(
+    tmp_path, sandbox
+):
     seconds = unique_seconds()
-    command = f"echo ran >> count; touch .git/index.lock; sleep {seconds}"
-    async with rig(tmp_path, roles=()) as at:
+    command = f"echo ran >> count; touch .git/index.lock; {hiding(seconds)}"
+    async with rig(tmp_path, runner={"sandbox": sandbox}, roles=()) as at:
         with started(at.system.config_path, "serve", "runner") as runner:
             worker = await at.prepared()
             await worker.shell("cut", command, wait_seconds=0)
-            await at.system.until(lambda: living(seconds))
+            await at.system.until(lambda: len(living(seconds)) == 4)
             runner.kill()
             await at.system.until(lambda: not living(seconds))
         await at.system.start("runner")
@@ -126,7 +129,7 @@ async def test_an_idle_sandbox_is_one_process_that_outlasts_the_launcher(tmp_pat
         await at.system.until(lambda: holder.ppid() != launcher.pid)
         await worker.output(f"kill {number}; touch /tmp/kept")
         await at.system.until(lambda: not holder.children())  # Not even a zombie
-        assert holder.is_running() and await worker.output("ls /tmp") == "kept"
+        assert holder.is_running() and (await worker.run("rm /tmp/kept")).passed
 
 
 async def test_promise_12_a_killed_launcher_loses_no_later_order_and_leaves_no_command(tmp_path):
