@@ -49,6 +49,10 @@ _encode = msgspec.msgpack.Encoder().encode
 _decode = msgspec.msgpack.Decoder(Delivery).decode
 
 
+def _subject(source: str, thread: str) -> str:
+    return f"inbox.{source}.{ids.digest(thread)}"
+
+
 class _Lane:
     """One thread's deliveries."""
 
@@ -57,6 +61,7 @@ class _Lane:
         self.waiting: dict[int, Msg | None] = {}
         """By sequence number, in order. None for one that the queue has not handed out yet."""
         self.pressing_up_to = 0
+        self.done_up_to = 0
         self.turn = asyncio.Event()
 
 
@@ -70,6 +75,8 @@ class Inbox:
         )
         self._room_to_overtake = asyncio.Semaphore(_THREADS_OVERTAKING_AT_ONCE)
         self._last_taken = 0
+        self._missed_up_to = 0
+        """Up to here, another ingest may hold deliveries, or have held them when it died."""
         self._overtaking: dict[str, int] = {}
         """By thread, up to which sequence number."""
         self._done_early: LRUCache[int, None] = LRUCache(_MOST_HELD)
@@ -82,7 +89,7 @@ class Inbox:
                 f"{MOST_WAITING_IN_A_THREAD:,} deliveries of this thread are waiting: "
                 "send it again later."
             )
-        subject = f"inbox.{delivery.source}.{ids.digest(thread)}"
+        subject = _subject(delivery.source, thread)
         seq = await streams.store(self._service.connection, subject, _encode(delivery))
         self._pace.note_acknowledged(time.monotonic() - began)
         is_behind = self._pace.is_flooded or seq - self._last_taken > _A_LONG_QUEUE
@@ -92,7 +99,7 @@ class Inbox:
             self._overtaking[thread] = seq
         elif len(self._overtaking) < _MOST_WAITING_TO_OVERTAKE and len(self._lanes) < _MOST_LANES:
             self._overtaking[thread] = seq
-            self._service.spawn(self._overtake(delivery.source, thread, subject))
+            self._service.spawn(self._overtake(delivery.source, thread))
 
     def open(self, complete: Complete) -> None:
         async def unparsed(message: Msg) -> NatsMessage:
@@ -119,6 +126,7 @@ class Inbox:
         )(self._take)
         self._service.spawn(self._pace.run())
         self._service.spawn(self._keep_holding())
+        self._service.spawn(self._forget_the_missed_once_gone())
 
     def _shared_subject(self) -> str:
         """The same for every replica: of two that start at once, each creates the consumer, and
@@ -130,6 +138,8 @@ class Inbox:
         # Not for long, since nothing keeps hold of a delivery until it is in its lane.
         await self._pace.sit_out_flood(_ACK_SECONDS / 4)
         seq, _ = feed.position(message.reply.encode())
+        if seq > self._last_taken + 1:
+            self._missed_up_to = seq - 1
         self._last_taken = max(seq, self._last_taken)
         if seq in self._done_early:
             await message.ack()
@@ -139,9 +149,9 @@ class Inbox:
             message.data = b""
         self._line_up(delivery.source, delivery.thread, seq, message, may_wait=delivery.may_wait)
 
-    async def _overtake(self, source: str, thread: str, subject: str) -> None:
+    async def _overtake(self, source: str, thread: str) -> None:
         """Takes a thread's deliveries out of their place in a long queue."""
-        seq, connection = 0, self._service.connection
+        seq, subject, connection = 0, _subject(source, thread), self._service.connection
         async with self._room_to_overtake:
             while seq < self._overtaking[thread] and (
                 stored := await streams.next_after(connection, streams.INBOX, seq, subject)
@@ -170,15 +180,31 @@ class Inbox:
                 self._pace.queue(lane.turn)
                 await lane.turn.wait()
             has_begun = True
-            await self._work_on(lane, seq)
+            await self._work_on_the_missed(thread, lane, before=seq)
+            if seq not in self._done_early:
+                await self._work_on(lane, seq)
+            lane.done_up_to = max(seq, lane.done_up_to)
             if message := lane.waiting.pop(seq):
                 await message.ack()
             else:
                 self._done_early[seq] = None
         del self._lanes[thread]
 
+    async def _work_on_the_missed(self, thread: str, lane: _Lane, *, before: int) -> None:
+        """Or a `/stop` could pass its request. If two ingests do one, the log takes the first."""
+        connection = self._service.connection
+        while lane.done_up_to < (last := min(before - 1, self._missed_up_to)):
+            subject = _subject(lane.source, thread)
+            stored = await streams.next_after(connection, streams.INBOX, lane.done_up_to, subject)
+            if stored is None or stored.seq > last:
+                return
+            if stored.seq not in self._done_early:
+                await self._work_on(lane, stored.seq)
+                self._done_early[stored.seq] = None
+            lane.done_up_to = stored.seq
+
     async def _work_on(self, lane: _Lane, seq: int) -> None:
-        if (message := lane.waiting[seq]) and message.data:
+        if (message := lane.waiting.get(seq)) and message.data:
             await self._complete(_decode(message.data))
             return
         async with self._room_to_fetch[lane.source]:
@@ -191,3 +217,12 @@ class Inbox:
             held = [message for lane in self._lanes.values() for message in lane.waiting.values()]
             for message in filter(None, held):
                 await message.in_progress()
+
+    async def _forget_the_missed_once_gone(self) -> None:
+        """So that a lone ingest soon stops looking for them."""
+        while True:
+            await asyncio.sleep(until_tick(1))
+            if missed := self._missed_up_to:
+                oldest = await streams.next_after(self._service.connection, streams.INBOX, 0)
+                if missed == self._missed_up_to and (oldest is None or oldest.seq > missed):
+                    self._missed_up_to = 0

@@ -20,31 +20,76 @@ def short_queue(monkeypatch):
 
 
 @asynccontextmanager
+async def an_ingest(system, complete):
+    """Gives its `store`."""
+    opened = asyncio.Future()
+
+    async def ingest(service):
+        deliveries = Inbox(service)
+        deliveries.open(complete)
+        await service.ready()
+        opened.set_result(deliveries.store)
+
+    serving = asyncio.create_task(serve("ingest", ingest, open_config(system.config_path)))
+    try:
+        yield await opened
+    finally:
+        serving.cancel()
+        await asyncio.wait([serving])
+
+
+@asynccontextmanager
 async def behind_a_long_queue(folder):
     """An inbox in which no delivery of "flood" is completed until `ebbed` is set."""
-    opened, ebbed, done = asyncio.Future(), asyncio.Event(), []
+    ebbed, done = asyncio.Event(), []
 
     async def complete(delivery):
         if delivery.body == "flood":
             await ebbed.wait()
         done.append(delivery.body)
 
-    async def ingest(service):
-        deliveries = Inbox(service)
-        deliveries.open(complete)
-        await service.ready()
-        opened.set_result(deliveries)
-
-    async with running(folder, roles=()) as system:
-        serving = asyncio.create_task(serve("ingest", ingest, open_config(system.config_path)))
-        store = (await opened).store
+    async with running(folder, roles=()) as system, an_ingest(system, complete) as store:
         for number in range(30):
             await store(Delivery("forge", f"other {number}", "flood", may_wait=True))
-        try:
-            yield system, SimpleNamespace(store=store, ebbed=ebbed, done=done)
-        finally:
-            serving.cancel()
-            await asyncio.wait([serving])
+        yield system, SimpleNamespace(store=store, ebbed=ebbed, done=done)
+
+
+async def test_promise_12_a_stop_does_not_pass_the_request_that_a_dead_ingest_held(tmp_path):
+    taken, done = asyncio.Event(), []
+
+    async def hang(_delivery):
+        taken.set()
+        await asyncio.Event().wait()
+
+    async def complete(delivery):
+        done.append(delivery.body)
+
+    async with running(tmp_path, roles=()) as system:
+        async with an_ingest(system, hang) as store:
+            await store(Delivery("forge", "ours", "request"))
+            await taken.wait()
+        async with an_ingest(system, complete) as store:
+            await store(Delivery("forge", "ours", "/stop"))
+            await system.until(lambda: "/stop" in done)
+    assert done == ["request", "/stop"]
+
+
+async def test_two_ingests_keep_a_thread_in_order(tmp_path):
+    done = {}
+
+    async def complete(delivery):
+        await asyncio.sleep(0.02 if int(delivery.body) % 2 else 0)
+        done[int(delivery.body)] = None  # As in the log, a repeat changes nothing.
+
+    async with (
+        running(tmp_path, roles=()) as system,
+        an_ingest(system, complete) as store,
+        an_ingest(system, complete),
+    ):
+        for number in range(20):
+            await store(Delivery("forge", "ours", str(number)))
+        await system.until(lambda: len(done) == 20)
+    assert list(done) == list(range(20))
 
 
 async def test_a_request_overtakes_a_long_queue_once_and_with_its_thread_in_order(tmp_path):
