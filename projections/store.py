@@ -105,6 +105,7 @@ class Store:
 
     def adopt_copy(self) -> None:
         self.connection.close()
+        # In this order, a crash between the two leaves an older state, and never a mixed one.
         _remove_journals(self._file)
         self._draft.replace(self._file)
         self._remove_draft()
@@ -129,7 +130,7 @@ class Store:
     def _resume(self) -> bool:
         try:
             self.connection = database.connect(self._file)
-        except (duckdb.IOException, duckdb.SerializationException, duckdb.InternalException):
+        except duckdb.Error:  # A wrong checksum has no class of its own.
             return False
         try:
             found = self.connection.execute(

@@ -1,4 +1,5 @@
 import re
+import shutil
 from pathlib import Path
 
 import duckdb
@@ -136,6 +137,18 @@ def test_a_damaged_file_is_started_afresh(tmp_path, damage):
     (file := tmp_path / "projections.duckdb").write_bytes(damage)
     store = Store(file)
     assert store.position == Position()
+    store.close()
+
+
+def test_a_file_whose_journal_is_damaged_is_started_afresh(rig, tmp_path):
+    rig.history.grow(100)
+    rig.project(20)
+    crashed = shutil.copytree(tmp_path, tmp_path / "crashed")
+    with (journal := crashed / "projections.duckdb.wal").open("r+b") as opened:
+        opened.seek(journal.stat().st_size // 2)
+        opened.write(b"\xff" * 8)
+    store = Store(crashed / "projections.duckdb")
+    assert store.position.seq < rig.store.position.seq
     store.close()
 
 
