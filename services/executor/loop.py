@@ -162,6 +162,10 @@ class _Worker:
 
     async def _result(self, job: str, call: Struct) -> Result | None:
         round, assignment = self._round, self._assignment
+        if isinstance(call, (tools.Shell, tools.Edit, tools.Write)):
+            await round.prepared()
+            if assignment.transcript.first_news > self._conversation.saw:
+                return refusal("too_early")  # It was chosen on a briefing that was only likely.
         match call:
             case tools.Shell() if self._delegate:
                 return await workbench.shell_to_its_end(round, job, call, self._delegate)

@@ -86,6 +86,24 @@ async def test_a_new_ticket_thinks_during_its_setup_and_is_told_if_its_briefing_
         assert "Use spaces." in rig.calls[2].text and "may have changed" in rig.calls[2].news
 
 
+async def test_a_command_chosen_on_a_stale_briefing_is_not_run(tmp_path):
+    sleep = a_sleep()
+    options = {
+        "files": {"AGENTS.md": "Use tabs."},
+        "repo": {"setup": f"! test -e slow || {sleep} || true"},
+    }
+    async with working_without_recall(tmp_path, "Done.", **options) as rig:
+        await rig.ask()
+        rig.model.worker = [shell("touch from-memory"), shell("ls"), "Read again."]
+        commit(rig.forge, {"AGENTS.md": "Use spaces.", "slow": "", "uv.lock": ""})
+        await rig.say("Another", thread="u")
+        await rig.until(lambda: len(rig.system.of(Replied)) == 2 and living(sleep))
+        end(sleep)
+        assert await rig.reply(thread="u") == "Read again."
+        assert "Not done" in rig.calls[2].news and "Use spaces." in rig.calls[2].text
+        assert "slow" in rig.calls[3].news and "from-memory" not in rig.calls[3].news
+
+
 async def test_a_directory_is_reclaimed_though_its_round_ended_during_setup(tmp_path):
     sleep = a_sleep()
     options = {
