@@ -38,5 +38,6 @@ class Roster:
         _, before = self.heard.pop(presence.subject, (0.0, None))
         if not presence.leaving:
             self.heard[presence.subject] = (time.monotonic(), presence)
-        if before is None or presence.leaving or before.ready != presence.ready:
+        standing = (presence.ready, presence.problems)
+        if before is None or presence.leaving or (before.ready, before.problems) != standing:
             self._on_change()

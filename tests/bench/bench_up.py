@@ -3,6 +3,7 @@
 import shutil
 import tempfile
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import psutil
@@ -31,7 +32,11 @@ def family(up):
 
 
 def megabytes(up):
-    return sum(each.memory_full_info().pss for each in family(up)) / 1e6
+    total = 0
+    for each in family(up):
+        with suppress(psutil.NoSuchProcess):
+            total += each.memory_full_info().pss
+    return total / 1e6
 
 
 def seconds_until(up, words, began):
@@ -47,6 +52,7 @@ def start(config):
         able = seconds_until(up, "There is no key", began)  # Only litellm can tell.
         held = megabytes(up)
         up.stop()
+    assert "restarting" not in up.output, up.output
     return ready, able, held
 
 
