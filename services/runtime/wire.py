@@ -2,8 +2,8 @@
 
 nats-py parses each message's headers, queues it, and wakes a task to call the subscriber; a request
 costs it a random token and two more futures. That is several times the cost of what the roles do
-with a message. Here, and only here, its private `_process_msg` is replaced, so that a plain
-function gets the message as it came. Connecting, reconnecting and parsing remain its own.
+with a message. Here its private `_process_msg` is replaced, so that a plain function gets the
+message as it came. Connecting, reconnecting and parsing remain its own.
 """
 
 import asyncio
