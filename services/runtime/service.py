@@ -12,6 +12,7 @@ import structlog
 from faststream.nats import NatsBroker
 from faststream.security import SASLPlaintext
 from nats.aio.msg import Msg
+from nats.js.errors import ServiceUnavailableError
 
 from contracts.envelope import Event, Role
 from contracts.events import AnyEvent
@@ -31,6 +32,7 @@ from services.runtime.ticks import until_tick
 
 logger = structlog.get_logger()
 
+_SECONDS_BETWEEN_STARTS = 0.5
 _SECONDS_BETWEEN_LOOKS_AT_CONFIG = 1.0
 
 
@@ -84,7 +86,12 @@ class Service:
         await self.reader.catch_up()
 
     async def ready(self) -> None:
-        await self.broker.start()
+        while True:
+            try:
+                await self.broker.start()
+                break
+            except (TimeoutError, ServiceUnavailableError):  # The broker is restarting.
+                await asyncio.sleep(_SECONDS_BETWEEN_STARTS)
         self.is_ready.set()
         await self.announce()
 
