@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections.abc import AsyncIterator
 from typing import Any
+from urllib.parse import quote
 
 import httpx
 
@@ -107,7 +108,7 @@ class Api:
 
     async def message(self, message_id: str) -> list[Message]:
         """The message and, if it is a forwarded bundle, everything in it."""
-        found = await self.get(f"im/v1/messages/{message_id}", **_WHOLE_MESSAGES)
+        found = await self.get(f"im/v1/messages/{quote(message_id, safe='')}", **_WHOLE_MESSAGES)
         return [from_history(item) for item in found["items"]]
 
     async def newest_first(self, container: str, **span: int) -> AsyncIterator[Message]:
