@@ -62,7 +62,9 @@ class _Page(HTMLParser):
         self.prose: list[str] = []
         self.addresses: dict[str, list[str]] = {"img": [], "a": []}
         self._depth = 0
-        self.feed(rendered)
+        # A browser hides the rest after an open comment. The parser would seek each one's end.
+        is_open = rendered.rfind("<!--") > rendered.rfind("-->")
+        self.feed(rendered + "-->" * is_open)
         self.close()
 
     def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
