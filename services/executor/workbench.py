@@ -20,7 +20,6 @@ async def shell(round: Round, job: str, call: tools.Shell) -> Result:
     moment = assignment.service.settings.workers.job_after_seconds
     if job in assignment.ticket.jobs:
         return Result(said("running", job=job, output=""))
-    await round.prepared()
     was_called = assignment.is_called  # Then the model's reply is already behind: let it finish.
     progress = await assignment.unless(
         lambda: assignment.is_called and not was_called, _start(round, job, call, moment)
